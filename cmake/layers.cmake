@@ -1,0 +1,18 @@
+# octavo_layer(<folder> USES <layer>... [LIBRARIES <library>...])
+#
+# Builds src/<folder> as the target octavo_<folder>. Its headers are reached through a directory
+# that holds nothing but a link to that folder, so including a layer not under USES fails to compile.
+function(octavo_layer folder)
+  cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
+  set(source_dir ${PROJECT_SOURCE_DIR}/src/${folder})
+  set(include_dir ${PROJECT_BINARY_DIR}/layers/${folder})
+  file(MAKE_DIRECTORY ${include_dir})
+  file(CREATE_LINK ${source_dir} ${include_dir}/${folder} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_dir}/*.cc)
+  list(TRANSFORM LAYER_USES PREPEND octavo_)
+  add_library(octavo_${folder} STATIC ${sources})
+  target_include_directories(octavo_${folder} PUBLIC ${include_dir})
+  target_link_libraries(octavo_${folder} PUBLIC ${LAYER_USES} PRIVATE ${LAYER_LIBRARIES})
+  set_property(GLOBAL APPEND PROPERTY OCTAVO_LAYERS octavo_${folder})
+endfunction()

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "octavo/export.h"
+#include "octavo/tensor.h"
+
+namespace octavo {
+
+struct Module;
+
+// A network. It never changes, so copies are cheap and any number of threads may share one.
+class OCTAVO_API Model {
+ public:
+  // Both check the whole file. A model with unsupported operators loads, so that it can be
+  // described; starting a Session on it is what fails.
+  static Model Load(const std::filesystem::path& path);
+  static Model FromBytes(std::vector<std::byte> bytes, std::string name = "model");
+
+  // The names of the model's entry points, if its file has any.
+  std::vector<std::string> signatures() const;
+
+  // With a signature, these carry that signature's names and are in its order.
+  std::vector<TensorInfo> inputs(std::string_view signature = {}) const;
+  std::vector<TensorInfo> outputs(std::string_view signature = {}) const;
+
+  // The model as a .tflite file.
+  std::vector<std::byte> ToBytes() const;
+  // The extension chooses the format. The file is written whole or not at all.
+  void Save(const std::filesystem::path& path) const;
+
+ private:
+  friend struct ModelAccess;
+  explicit Model(std::shared_ptr<const Module> module);
+
+  std::shared_ptr<const Module> module_;
+};
+
+}  // namespace octavo

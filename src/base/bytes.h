@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace octavo {
+
+// Immutable bytes that keep their owner, such as a mapped file, alive. Copies share them.
+class SharedBytes {
+ public:
+  SharedBytes() = default;
+  SharedBytes(std::shared_ptr<const void> owner, std::span<const std::byte> bytes)
+      : owner_(std::move(owner)), bytes_(bytes) {}
+
+  template <class T>
+  explicit SharedBytes(std::vector<T> values) {
+    auto owner = std::make_shared<const std::vector<T>>(std::move(values));
+    bytes_ = std::as_bytes(std::span(*owner));
+    owner_ = std::move(owner);
+  }
+
+  const std::byte* data() const { return bytes_.data(); }
+  size_t size() const { return bytes_.size(); }
+  std::span<const std::byte> span() const { return bytes_; }
+
+  // Throws unless the slice lies within these bytes.
+  SharedBytes Slice(size_t offset, size_t size) const;
+  // These bytes if they start at a multiple of `alignment` (at most 16), or else a copy that does.
+  SharedBytes Aligned(size_t alignment) const;
+
+ private:
+  std::shared_ptr<const void> owner_;
+  std::span<const std::byte> bytes_;
+};
+
+inline constexpr size_t kCacheLine = 64;
+
+// Zeroed, writable memory that starts on a cache line.
+class AlignedBuffer {
+ public:
+  AlignedBuffer() = default;
+  explicit AlignedBuffer(size_t size);
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+ private:
+  struct Free {
+    void operator()(void* memory) const;
+  };
+
+  std::unique_ptr<void, Free> memory_;
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace octavo

@@ -1,0 +1,56 @@
+#include "graph/graph.h"
+
+#include <utility>
+
+#include "base/format.h"
+
+namespace octavo {
+
+ValueId Graph::Add(Value value) {
+  values.push_back(std::move(value));
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+std::string NodeName(const Graph& graph, const Node& node) {
+  // Also called on graphs that are about to be refused for a bad index.
+  const bool named = !node.outputs.empty() && node.outputs[0] >= 0 &&
+                     std::cmp_less(node.outputs[0], graph.values.size());
+  return named ? graph.values[node.outputs[0]].name : "";
+}
+
+std::string Describe(const Graph& graph, const Node& node) {
+  std::string text = "node";
+  if (node.file_index) text += Format(" {}", *node.file_index);
+  if (const std::string name = NodeName(graph, node); !name.empty()) text += " " + Quoted(name);
+  return Format("{} ({})", text, Escaped(node.op_name));
+}
+
+std::string Describe(const TensorType& type) {
+  return Format("{} {}", ToString(type.dtype), ToString(type.shape));
+}
+
+TensorInfo InfoOf(const Value& value) {
+  const TensorType& type = value.type;
+  TensorInfo info{value.name, type.dtype, type.shape, type.shape};
+  for (int axis = 0; axis < type.shape.rank(); ++axis) {
+    if (value.is_open(axis)) info.shape[axis] = Shape::kOpen;
+  }
+  if (type.quantization.scales.size() == 1) {
+    info.scale = type.quantization.scale();
+    info.zero_point = type.quantization.zero_point();
+  }
+  return info;
+}
+
+std::vector<int> CountReaders(const Graph& graph) {
+  std::vector<int> readers(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kAbsent) ++readers[id];
+    }
+  }
+  for (const ValueId id : graph.outputs) ++readers[id];
+  return readers;
+}
+
+}  // namespace octavo

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "numerics/quantization.h"
+#include "octavo/tensor.h"
+
+namespace octavo {
+
+struct OpDef;
+
+// An index into Graph::values.
+using ValueId = int32_t;
+// Stands for an optional operand that is left out.
+inline constexpr ValueId kAbsent = -1;
+
+struct TensorType {
+  DataType dtype = DataType::kFloat32;
+  Shape shape;
+  Quantization quantization;
+
+  size_t byte_size() const { return static_cast<size_t>(shape.count()) * SizeOf(dtype); }
+};
+
+// A tensor: a graph input, a constant, recurrent state or the result of one node.
+struct Value {
+  std::string name;
+  // A result's shape is only what the file claims, until Specialize infers it.
+  TensorType type;
+  // Bit i is set if the size of axis i is left open. `type.shape` then holds a default.
+  uint8_t open_axes = 0;
+  // A constant's elements, aligned for their type.
+  std::optional<SharedBytes> data;
+  // Starts at real zero, is changed in place by the node that reads it, and lasts between runs.
+  bool is_state = false;
+
+  bool is_constant() const { return data.has_value(); }
+  bool is_open(int axis) const { return (open_axes >> axis & 1) != 0; }
+
+  template <class T>
+  std::span<const T> values() const {
+    return TensorView{type.dtype, type.shape, data.value().data()}.values<T>();
+  }
+};
+
+struct Node {
+  const OpDef* op = nullptr;
+  // The attribute struct that `op` was defined with.
+  std::any attributes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  // For messages: what the file calls this kind of operator, and its position there if it has one.
+  std::string op_name;
+  std::optional<int> file_index;
+
+  template <class Attributes>
+  const Attributes& get() const {
+    return std::any_cast<const Attributes&>(attributes);
+  }
+  bool has_input(size_t index) const { return index < inputs.size() && inputs[index] != kAbsent; }
+};
+
+// Every node comes after those whose results it reads.
+struct Graph {
+  std::string name;
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  // Invalidates references into `values`.
+  ValueId Add(Value value);
+};
+
+// A node goes by the name of its first result.
+std::string NodeName(const Graph& graph, const Node& node);
+// For example: node 3 "conv/Relu" (CONV_2D)
+std::string Describe(const Graph& graph, const Node& node);
+// For example: int8 [1, 8, 8, 3]
+std::string Describe(const TensorType& type);
+
+TensorInfo InfoOf(const Value& value);
+
+// How many node inputs and graph outputs read each value.
+std::vector<int> CountReaders(const Graph& graph);
+
+}  // namespace octavo

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "graph/graph.h"
+
+namespace octavo {
+
+// A named entry point, with its own names for one graph's inputs and outputs.
+struct Signature {
+  struct Port {
+    std::string name;
+    ValueId value = kAbsent;
+  };
+
+  std::string name;
+  int graph = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// Bytes that other tools attached to the model. They are carried along unread.
+struct Metadata {
+  std::string name;
+  SharedBytes bytes;
+};
+
+// Everything that a model file holds.
+struct Module {
+  // Begins every message about this model: usually its path.
+  std::string source;
+  std::string description;
+  // The first is the main graph.
+  std::vector<Graph> graphs;
+  std::vector<Signature> signatures;
+  std::vector<Metadata> metadata;
+};
+
+}  // namespace octavo

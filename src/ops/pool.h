@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "ops/activation.h"
+#include "ops/op.h"
+#include "ops/window.h"
+
+namespace octavo::ops {
+
+struct Pool {
+  Window window;
+  std::array<int64_t, 2> filter = {1, 1};
+  Activation activation = Activation::kNone;
+};
+
+// Operand: image [N, H, W, C]. Cells outside the image are skipped, and neither pool rescales.
+extern const OpDef kAveragePool2D;
+extern const OpDef kMaxPool2D;
+
+}  // namespace octavo::ops

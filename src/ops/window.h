@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "octavo/tensor.h"
+
+namespace octavo::ops {
+
+enum class Padding { kSame, kValid };
+
+// How a filter moves over an image. Each pair is {vertical, horizontal}.
+struct Window {
+  Padding padding = Padding::kValid;
+  std::array<int64_t, 2> stride = {1, 1};
+  std::array<int64_t, 2> dilation = {1, 1};
+};
+
+// A window placed along one axis of an image.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+
+  // The input position under a tap. It may lie outside the image.
+  int64_t Source(int64_t position, int64_t tap) const {
+    return position * stride + tap * dilation - pad_before;
+  }
+  bool Inside(int64_t source) const { return source >= 0 && source < input; }
+};
+
+struct PlacedWindow {
+  WindowAxis rows;
+  WindowAxis columns;
+};
+
+// Places a filter on an image of shape [batch, height, width, channels]. Throws if a stride,
+// dilation or filter size is not positive, or if the filter does not fit.
+PlacedWindow PlaceWindow(const Window& window, const Shape& image, int64_t filter_height,
+                         int64_t filter_width);
+
+}  // namespace octavo::ops

@@ -1,0 +1,100 @@
+#include "passes/specialize.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "ops/op.h"
+
+namespace octavo {
+namespace {
+
+void Infer(Graph& graph, const Node& node) {
+  if (node.op->results != 0 && node.outputs.size() != node.op->results) {
+    Fail("it has {} outputs, but must have {}", node.outputs.size(), node.op->results);
+  }
+  Inference types(graph, node);
+  node.op->infer(node, types);
+}
+
+bool IsFoldable(const Graph& graph, const Node& node) {
+  return node.op->reads_shapes_only || std::ranges::all_of(node.inputs, [&](ValueId id) {
+           return id == kAbsent || graph.values[id].is_constant();
+         });
+}
+
+// Runs the reference, and makes constants of its results.
+void Fold(Graph& graph, const Node& node, uint64_t& memory_left) {
+  std::vector<Operand> inputs;
+  for (const ValueId id : node.inputs) {
+    if (id == kAbsent) {
+      inputs.emplace_back();
+    } else {
+      const Value& value = graph.values[id];
+      inputs.push_back({&value.type, value.data ? value.data->data() : nullptr});
+    }
+  }
+  std::vector<Result> outputs;
+  bool all_empty = true;
+  for (const ValueId id : node.outputs) {
+    Value& value = graph.values[id];
+    const size_t size = value.type.byte_size();
+    if (size > memory_left) {
+      Fail("its constant result of {} exceeds the limit on working memory", FormatBytes(size));
+    }
+    memory_left -= size;
+    all_empty = all_empty && size == 0;
+    const auto buffer = std::make_shared<AlignedBuffer>(size);
+    outputs.push_back({&value.type, buffer->data()});
+    value.data = SharedBytes(buffer, {buffer->data(), size});
+  }
+  ScratchPool scratch(memory_left);
+  if (!all_empty) node.op->reference(node, Call(inputs, outputs, scratch));
+}
+
+}  // namespace
+
+std::vector<bool> InputsThatDecideShapes(const Graph& graph) {
+  std::vector<bool> decides(graph.values.size());
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    if (node.op->reads_shapes_only) continue;
+    const bool result_decides =
+        std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return decides[id]; });
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      const bool planning = slot < 32 && (node.op->planning_operands >> slot & 1) != 0;
+      if (node.has_input(slot) && (planning || result_decides)) decides[node.inputs[slot]] = true;
+    }
+  }
+  std::vector<bool> inputs;
+  for (const ValueId id : graph.inputs) inputs.push_back(decides[id]);
+  return inputs;
+}
+
+Graph Specialize(Graph graph, std::span<const TensorView> inputs, uint64_t max_memory) {
+  const std::vector<bool> decides = InputsThatDecideShapes(graph);
+  for (size_t index = 0; index < graph.inputs.size(); ++index) {
+    Value& value = graph.values[graph.inputs[index]];
+    value.type.shape = inputs[index].shape;
+    if (decides[index]) {
+      const auto* bytes = static_cast<const std::byte*>(inputs[index].data);
+      value.data = SharedBytes(std::vector(bytes, bytes + inputs[index].byte_size()));
+    }
+  }
+
+  std::vector<Node> remaining;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    InContext([&] { return Describe(graph, node); },
+              [&] {
+                Infer(graph, node);
+                if (IsFoldable(graph, node)) {
+                  Fold(graph, node, max_memory);
+                } else {
+                  remaining.push_back(std::move(node));
+                }
+              });
+  }
+  graph.nodes = std::move(remaining);
+  return graph;
+}
+
+}  // namespace octavo

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+// For each graph input, whether its values, and not only its shape, decide some tensor's shape.
+std::vector<bool> InputsThatDecideShapes(const Graph& graph);
+
+// The graph for inputs of these shapes: every node is checked, every shape is final, and whatever
+// depends only on constants and shapes has become a constant. Values keep their ids.
+//
+// Only the data of InputsThatDecideShapes is read. Folded constants may take `max_memory` bytes.
+Graph Specialize(Graph graph, std::span<const TensorView> inputs, uint64_t max_memory);
+
+}  // namespace octavo

@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# One program for each folder here, so that an edit relinks and reruns only its own tests.
+function(octavo_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${folder}_test ${sources})
+  target_link_libraries(${folder}_test PRIVATE test_support GTest::gtest_main ${ARGN})
+  add_test(NAME ${folder} COMMAND ${folder}_test)
+endfunction()
+
+# Test code is quick to run and slow to optimize.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC octavo_runtime GTest::gtest)
+target_compile_definitions(test_support PUBLIC OCTAVO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
