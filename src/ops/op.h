@@ -35,6 +35,10 @@ struct OpDef {
   uint32_t planning_operands = 0;
   // Only the operands' shapes are read, so the result is known when planning.
   bool reads_shapes_only = false;
+  // It has one operand, and each element of the result depends only on the matching element of that
+  // operand, unless it has a scale for each channel. The reference accepts every value, so that
+  // running it on all values of a narrow type gives a table.
+  bool pointwise = false;
   // The number of results, or 0 if `infer` checks it.
   size_t results = 1;
   // Limits worth knowing, for the operator reference.
