@@ -1,0 +1,61 @@
+#include "octavo/model.h"
+
+#include <strings.h>
+
+#include "api/entry_point.h"
+#include "api/model_access.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "formats/model_file.h"
+#include "formats/tflite/writer.h"
+
+namespace octavo {
+namespace {
+
+Model Read(std::string source, FunctionRef<SharedBytes()> bytes) {
+  Module module = InContext(source, [&] { return ReadModel(bytes()); });
+  module.source = std::move(source);
+  return ModelAccess::Wrap(std::move(module));
+}
+
+}  // namespace
+
+Model::Model(std::shared_ptr<const Module> module) : module_(std::move(module)) {}
+
+Model Model::Load(const std::filesystem::path& path) {
+  return Read(path.string(), [&] { return MapFile(path); });
+}
+
+Model Model::FromBytes(std::vector<std::byte> bytes, std::string name) {
+  return Read(std::move(name), [&] { return SharedBytes(std::move(bytes)); });
+}
+
+std::vector<std::string> Model::signatures() const {
+  std::vector<std::string> names;
+  for (const Signature& signature : module_->signatures) names.push_back(signature.name);
+  return names;
+}
+
+std::vector<TensorInfo> Model::inputs(std::string_view signature) const {
+  const EntryPoint entry = FindEntryPoint(*module_, signature);
+  return entry.Describe(entry.inputs);
+}
+
+std::vector<TensorInfo> Model::outputs(std::string_view signature) const {
+  const EntryPoint entry = FindEntryPoint(*module_, signature);
+  return entry.Describe(entry.outputs);
+}
+
+std::vector<std::byte> Model::ToBytes() const {
+  return InContext(module_->source, [&] { return tflite::Write(*module_); });
+}
+
+void Model::Save(const std::filesystem::path& path) const {
+  if (strcasecmp(path.extension().c_str(), ".tflite") != 0) {
+    Fail("{}: the extension chooses the format, and must be .tflite", path.string());
+  }
+  const std::vector<std::byte> bytes = ToBytes();
+  InContext(path.string(), [&] { WriteFile(path, bytes); });
+}
+
+}  // namespace octavo

@@ -1,0 +1,111 @@
+#include "octavo/session.h"
+
+#include <algorithm>
+
+#include "api/entry_point.h"
+#include "api/model_access.h"
+#include "api/sample_stack.h"
+#include "base/error.h"
+#include "runtime/runner.h"
+
+namespace octavo {
+namespace {
+
+bool HasContent(const Graph& graph, ValueId id) {
+  const auto lists = [id](const std::vector<ValueId>& ids) {
+    return std::ranges::find(ids, id) != ids.end();
+  };
+  return graph.values[id].is_constant() || graph.values[id].is_state || lists(graph.inputs) ||
+         std::ranges::any_of(graph.nodes, [&](const Node& node) { return lists(node.outputs); });
+}
+
+ValueId FindTensor(const EntryPoint& entry, const std::string& name) {
+  const auto output = std::ranges::find(entry.outputs, name, &Signature::Port::name);
+  if (output != entry.outputs.end()) return output->value;
+
+  const std::vector<Value>& values = entry.graph->values;
+  const auto found = std::ranges::find(values, name, &Value::name);
+  if (found == values.end()) {
+    Fail("there is no tensor named {}; `octavo inspect` lists the names", Quoted(name));
+  }
+  const auto id = static_cast<ValueId>(found - values.begin());
+  if (!HasContent(*entry.graph, id)) Fail("no operator computes tensor {}", Quoted(name));
+  return id;
+}
+
+std::vector<ValueId> Ids(const std::vector<Signature::Port>& ports) {
+  std::vector<ValueId> ids(ports.size());
+  std::ranges::transform(ports, ids.begin(), &Signature::Port::value);
+  return ids;
+}
+
+// The entry point's graph, with its inputs and outputs in the caller's order.
+Graph Arrange(const EntryPoint& entry) {
+  Graph graph = *entry.graph;
+  std::vector<ValueId> own_inputs = std::exchange(graph.inputs, Ids(entry.inputs));
+  std::vector<ValueId> named_inputs = graph.inputs;
+  std::ranges::sort(own_inputs);
+  std::ranges::sort(named_inputs);
+  if (own_inputs != named_inputs) Fail("the signature does not name each input of its graph once");
+  graph.outputs = Ids(entry.outputs);
+  return graph;
+}
+
+}  // namespace
+
+struct Session::Impl {
+  std::string source;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  uint64_t max_memory;
+  Runner runner;
+  SampleStack stack;
+};
+
+Session::Session(const Model& model, const RunOptions& options, const Selection& selection) {
+  const Module& module = ModelAccess::Unwrap(model);
+  EntryPoint entry = FindEntryPoint(module, selection.signature);
+  InContext(module.source, [&] {
+    std::vector<Signature::Port> fetched;
+    for (const std::string& name : selection.fetch) {
+      fetched.push_back({name, FindTensor(entry, name)});
+    }
+    if (!fetched.empty()) entry.outputs = std::move(fetched);
+    impl_ = std::make_unique<Impl>(Impl{module.source, entry.Describe(entry.inputs),
+                                        entry.Describe(entry.outputs), options.max_memory,
+                                        Runner(Arrange(entry), options)});
+  });
+}
+
+Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+Session Session::Clone() const {
+  return Session(std::make_unique<Impl>(Impl{impl_->source, impl_->inputs, impl_->outputs,
+                                             impl_->max_memory, impl_->runner.Clone()}));
+}
+
+const std::vector<TensorInfo>& Session::inputs() const { return impl_->inputs; }
+
+const std::vector<TensorInfo>& Session::outputs() const { return impl_->outputs; }
+
+std::span<const TensorView> Session::Run(std::span<const TensorView> inputs) {
+  return InContext(impl_->source, [&] {
+    const int64_t samples = CountSamples(impl_->inputs, inputs);
+    return samples == 1 ? impl_->runner.Run(inputs)
+                        : impl_->stack.Run(impl_->runner, inputs, samples, impl_->max_memory);
+  });
+}
+
+std::vector<LayerTime> Session::Profile(std::span<const TensorView> inputs) {
+  return InContext(impl_->source, [&] {
+    const int64_t samples = CountSamples(impl_->inputs, inputs);
+    return impl_->runner.Profile(samples == 1 ? inputs : impl_->stack.Sample(inputs, samples, 0));
+  });
+}
+
+void Session::ResetState() { impl_->runner.ResetState(); }
+
+}  // namespace octavo

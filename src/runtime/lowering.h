@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "graph/graph.h"
+#include "runtime/step.h"
+
+namespace octavo {
+
+namespace kernels {
+struct KernelSet;
+}
+
+// Counts working memory against a limit, before it is allocated.
+class MemoryBudget {
+ public:
+  explicit MemoryBudget(uint64_t limit) : limit_(limit) {}
+
+  // Throws if `bytes` more would pass the limit.
+  void Require(uint64_t bytes) const;
+  void Spend(uint64_t bytes);
+
+ private:
+  uint64_t limit_;
+  uint64_t spent_ = 0;
+};
+
+// What a node is turned into a step with.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const kernels::KernelSet& kernels, int threads,
+           MemoryBudget& budget);
+
+  const kernels::KernelSet& kernels() const { return kernels_; }
+  int threads() const { return threads_; }
+  const Value& value(ValueId id) const { return graph_.values[id]; }
+  const TensorType& type(ValueId id) const { return graph_.values[id].type; }
+
+  // The node that computes `id`, if it has one reader only. That reader's step may do the node's
+  // work too: a node that no step reads from is not lowered.
+  const Node* Fusible(ValueId id) const;
+
+  // Memory that lives as long as the program, for packed weights and tables.
+  AlignedBuffer Allocate(uint64_t bytes) const;
+
+ private:
+  const Graph& graph_;
+  const kernels::KernelSet& kernels_;
+  int threads_;
+  MemoryBudget& budget_;
+  std::vector<int> readers_;
+  std::vector<const Node*> producers_;
+};
+
+// A step on the fast kernels, or null if the node is left to its reference.
+std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node);
+
+// Whether the node's result is its first operand's bytes under another shape.
+bool IsAlias(const Node& node);
+
+}  // namespace octavo

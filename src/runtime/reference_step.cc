@@ -1,0 +1,40 @@
+#include "runtime/reference_step.h"
+
+#include "ops/op.h"
+
+namespace octavo {
+namespace {
+
+class ReferenceStep : public Step {
+ public:
+  explicit ReferenceStep(const Graph& graph) : graph_(graph) {}
+
+  void Run(Workspace& workspace) const override {
+    workspace.operands.clear();
+    for (const ValueId id : node->inputs) {
+      workspace.operands.push_back(
+          id == kAbsent ? Operand{} : Operand{&graph_.values[id].type, workspace.Read(id)});
+    }
+    workspace.results.clear();
+    for (const ValueId id : node->outputs) {
+      workspace.results.push_back({&graph_.values[id].type, workspace.Write(id)});
+    }
+    node->op->reference(*node,
+                        Call(workspace.operands, workspace.results, workspace.reference_scratch));
+  }
+
+ private:
+  const Graph& graph_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> MakeReferenceStep(const Graph& graph, const Node& node) {
+  auto step = std::make_unique<ReferenceStep>(graph);
+  step->inputs = node.inputs;
+  std::erase(step->inputs, kAbsent);
+  step->kernel = "reference";
+  return step;
+}
+
+}  // namespace octavo
