@@ -20,12 +20,15 @@ Bounds<float> RealBounds(Activation activation) {
 }
 
 Bounds<int32_t> StoredBounds(Activation activation, const TensorType& type) {
+  if (activation == Activation::kNone) return IntegerBounds(type.dtype);
+  return StoredBounds(RealBounds(activation), type);
+}
+
+Bounds<int32_t> StoredBounds(Bounds<float> real, const TensorType& type) {
   const Bounds<int32_t> whole = IntegerBounds(type.dtype);
-  if (activation == Activation::kNone) return whole;
-  const auto stored = [&](float real) {
-    return QuantizeValue(real, type.quantization.scale(), type.quantization.zero_point(), whole);
+  const auto stored = [&](float bound) {
+    return QuantizeValue(bound, type.quantization.scale(), type.quantization.zero_point(), whole);
   };
-  const Bounds<float> real = RealBounds(activation);
   return {stored(real.lowest), stored(real.highest)};
 }
 

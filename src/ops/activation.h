@@ -18,6 +18,7 @@ Bounds<float> RealBounds(Activation activation);
 
 // The same bounds as stored values of a quantized tensor, within those of its type.
 Bounds<int32_t> StoredBounds(Activation activation, const TensorType& type);
+Bounds<int32_t> StoredBounds(Bounds<float> real, const TensorType& type);
 
 // The bounds on elements of type T: real for float, stored for the quantized types, and the plain
 // integers 0, 6, -1 and 1 for int32 and int64.

@@ -22,6 +22,11 @@ void Check(const Value& value, std::string_view role, const Expect& expect) {
     Fail("{} {} has {} scales, but must have one", role, Quoted(value.name),
          type.quantization.scales.size());
   }
+  if (expect.symmetric_int16 && type.dtype == DataType::kInt16 &&
+      type.quantization.zero_point() != 0) {
+    Fail("{} {} has zero point {}, but an int16 one must have 0", role, Quoted(value.name),
+         type.quantization.zero_point());
+  }
 }
 
 }  // namespace
@@ -73,9 +78,9 @@ const TensorType& Inference::Declared(size_t index, const Expect& expect) const 
   return Result(index).type;
 }
 
-void Inference::SetOutput(size_t index, DataType dtype, const Shape& shape) {
+void Inference::SetOutput(size_t index, DataType dtype, const Shape& shape, bool per_channel) {
   Value& result = Result(index);
-  Check(result, "output", {.types = dtype});
+  Check(result, "output", {.types = dtype, .per_channel = per_channel});
   shape.count();
   result.type.shape = shape;
 }

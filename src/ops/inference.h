@@ -17,6 +17,8 @@ struct Expect {
   bool scaled = false;
   // It may have a scale for each channel.
   bool per_channel = false;
+  // An int16 operand must have zero point 0.
+  bool symmetric_int16 = false;
 };
 
 // What an operator's `infer` sees: operands with their final shapes, and results to give shapes to.
@@ -41,7 +43,7 @@ class Inference {
   // The element type and quantization that the model declares for a result.
   const TensorType& Declared(size_t index = 0, const Expect& expect = {}) const;
   // Throws if the model declares another element type, or if the shape is past the limits.
-  void SetOutput(size_t index, DataType dtype, const Shape& shape);
+  void SetOutput(size_t index, DataType dtype, const Shape& shape, bool per_channel = false);
 
  private:
   const Value& Operand(size_t index, std::string_view role, const Expect& expect) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/activation.h"
 #include "ops/op.h"
 
 namespace octavo::ops {
@@ -8,5 +9,19 @@ namespace octavo::ops {
 extern const OpDef kRelu;
 extern const OpDef kRelu6;
 extern const OpDef kReluN1To1;
+extern const OpDef kRelu0To1;
+
+struct LeakyRelu {
+  // The slope below zero.
+  float alpha = 0;
+};
+extern const OpDef kLeakyRelu;
+
+// Operands: input; the slopes below zero, which broadcast against it. NoAttributes.
+extern const OpDef kPrelu;
+
+// One operand, and NoAttributes.
+extern const OpDef kAbs;
+extern const OpDef kHardSwish;
 
 }  // namespace octavo::ops

@@ -1,0 +1,133 @@
+#include "ops/conversion.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "base/error.h"
+#include "numerics/float16.h"
+#include "ops/elementwise.h"
+
+namespace octavo::ops {
+namespace {
+
+constexpr TypeSet kRequantizable = kQuantized | DataType::kInt32;
+constexpr TypeSet kQuantizable = kRequantizable | DataType::kFloat32;
+constexpr TypeSet kDequantizable = kQuantized | DataType::kFloat16;
+
+// A tensor's shape is final only when planning, so that is when its scales are counted.
+void CheckScales(const TensorType& type, std::string_view role) {
+  const Quantization& scales = type.quantization;
+  if (scales.empty()) Fail("the {} is {} but has no scale", role, ToString(type.dtype));
+  if (scales.per_channel() && (scales.axis < 0 || scales.axis >= type.shape.rank() ||
+                               std::ssize(scales.scales) != type.shape[scales.axis])) {
+    Fail("the {} has {} scales along axis {}, which does not fit its shape {}", role,
+         scales.scales.size(), scales.axis, ToString(type.shape));
+  }
+}
+
+Multiplier ScaleRatio(const TensorType& input, const TensorType& output) {
+  return SplitMultiplier(double{input.quantization.scale()} / output.quantization.scale());
+}
+
+void InferQuantize(const NoAttributes& /*attributes*/, Inference& types) {
+  const TensorType& input = types.Input(0, "input", {.types = kQuantizable, .scaled = true});
+  const bool from_float = input.dtype == DataType::kFloat32;
+  const TensorType& output = types.Declared(0, {.types = from_float ? kQuantized : kRequantizable,
+                                                .scaled = true,
+                                                .per_channel = from_float});
+  types.SetOutput(0, output.dtype, input.shape, from_float);
+  CheckScales(output, "output");
+  if (from_float) return;
+  CheckScales(input, "input");
+  ScaleRatio(input, output);
+}
+
+void QuantizeReals(std::span<const float> reals, const Result& output) {
+  const Bounds<int32_t> bounds = IntegerBounds(output.dtype());
+  Dispatch<kQuantized>(output.dtype(), [&]<class T>() {
+    T* stored = output.values<T>().data();
+    ForEachScaledRun(*output.type, [&](const ScaledRun& run) {
+      for (int64_t i = run.begin; i < run.end; ++i) {
+        stored[i] = static_cast<T>(QuantizeValue(reals[i], run.scale, run.zero_point, bounds));
+      }
+    });
+  });
+}
+
+template <class In>
+void Requantize(const Call& call) {
+  const UnaryTypes types = TypesOfUnary(call);
+  const Multiplier ratio = ScaleRatio(types.input, types.output);
+  const int64_t input_zero = types.input.quantization.zero_point();
+  const int64_t result_zero = types.output.quantization.zero_point();
+  Dispatch<kRequantizable>(types.output.dtype, [&]<class Out>() {
+    MapElements<In, Out>(call, [=](In x) {
+      return Saturate<Out>(result_zero + Rescale(Saturate<int32_t>(x - input_zero), ratio));
+    });
+  });
+}
+
+void QuantizeReference(const NoAttributes& /*attributes*/, const Call& call) {
+  const Operand& input = call.Input(0);
+  if (input.dtype() == DataType::kFloat32) {
+    QuantizeReals(input.values<float>(), call.Output());
+  } else {
+    Dispatch<kRequantizable>(input.dtype(), [&]<class In>() { Requantize<In>(call); });
+  }
+}
+
+void InferDequantize(const NoAttributes& /*attributes*/, Inference& types) {
+  const TensorType& input =
+      types.Input(0, "input", {.types = kDequantizable, .scaled = true, .per_channel = true});
+  if (input.dtype != DataType::kFloat16) CheckScales(input, "input");
+  types.SetOutput(0, DataType::kFloat32, input.shape);
+}
+
+void DequantizeReference(const NoAttributes& /*attributes*/, const Call& call) {
+  if (call.Input(0).dtype() == DataType::kFloat16) {
+    MapElements<uint16_t, float>(call, Float16ToFloat);
+  } else {
+    Dequantize(call.Input(0), call.Output().values<float>());
+  }
+}
+
+}  // namespace
+
+void ForEachScaledRun(const TensorType& type, FunctionRef<void(const ScaledRun&)> visit) {
+  const Quantization& scales = type.quantization;
+  const int64_t length =
+      std::accumulate(type.shape.begin() + (scales.per_channel() ? scales.axis + 1 : 0),
+                      type.shape.end(), int64_t{1}, std::multiplies<>());
+  const int64_t count = type.shape.count();
+  for (int64_t begin = 0; begin < count;) {
+    for (int64_t channel = 0; channel < std::ssize(scales.scales); ++channel, begin += length) {
+      visit({begin, begin + length, scales.scale(channel), scales.zero_point(channel)});
+    }
+  }
+}
+
+void Dequantize(const Operand& stored, std::span<float> reals) {
+  Dispatch<kQuantized>(stored.dtype(), [&]<class T>() {
+    const T* values = stored.values<T>().data();
+    ForEachScaledRun(*stored.type, [&](const ScaledRun& run) {
+      for (int64_t i = run.begin; i < run.end; ++i) {
+        reals[i] = DequantizeValue(values[i], run.scale, run.zero_point);
+      }
+    });
+  });
+}
+
+constexpr OpDef kQuantize = DefineOp<NoAttributes, InferQuantize, QuantizeReference>(
+    {.name = "QUANTIZE",
+     .types = kQuantizable,
+     .pointwise = true,
+     .notes = "From float32, with one scale or one for each channel, or between integer types."});
+
+constexpr OpDef kDequantize = DefineOp<NoAttributes, InferDequantize, DequantizeReference>(
+    {.name = "DEQUANTIZE",
+     .types = kDequantizable,
+     .pointwise = true,
+     .notes = "One scale, or one for each channel."});
+
+}  // namespace octavo::ops
