@@ -36,6 +36,8 @@ struct Module {
   std::vector<Graph> graphs;
   std::vector<Signature> signatures;
   std::vector<Metadata> metadata;
+  // A zip archive of the files that the metadata refers to, such as labels. Usually empty.
+  SharedBytes associated_files;
 };
 
 }  // namespace octavo

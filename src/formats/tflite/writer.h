@@ -7,7 +7,11 @@
 
 namespace octavo::tflite {
 
-// A .tflite file, with each operator at the lowest version that fits it.
+// A .tflite file, with each operator at the lowest version that fits it. Values that nothing uses
+// are left out. The same module always gives the same bytes.
 std::vector<std::byte> Write(const Module& module);
+
+// Whether LiteRT can run a file in which `op` computes on this element type.
+bool LiteRtHasKernel(const OpDef& op, DataType activations);
 
 }  // namespace octavo::tflite

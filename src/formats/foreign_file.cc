@@ -1,0 +1,103 @@
+#include "formats/foreign_file.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "base/format.h"
+
+namespace octavo {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kZipMagic = "PK\x03\x04";
+constexpr std::string_view kConvert = "convert the model to .tflite first";
+constexpr std::string_view kUnpack = "unpack it first";
+constexpr std::string_view kSwapped = "check the order of the arguments";
+
+struct Kind {
+  std::string_view magic;
+  // More text that the first pages must hold.
+  std::string_view clue;
+  std::string_view what;
+  std::string_view advice;
+};
+
+// The first match counts.
+constexpr auto kKinds = std::to_array<Kind>({
+    {"version https://git-lfs", "", "a Git LFS pointer", "fetch the model with `git lfs pull`"},
+    {kZipMagic, "keras_version", "a Keras archive", kConvert},
+    {kZipMagic, "data.pkl", "a PyTorch checkpoint", kConvert},
+    {kZipMagic, ".npy", "a NumPy archive", kSwapped},
+    {kZipMagic, "", "a zip archive", kUnpack},
+    {"\x1f\x8b", "", "compressed with gzip", kUnpack},
+    {"\3757zXZ", "", "compressed with xz", kUnpack},
+    {"\x28\xb5\x2f\xfd", "", "compressed with zstd", kUnpack},
+    {"BZh", "1AY&SY", "compressed with bzip2", kUnpack},
+    {"\x89HDF", "", "an HDF5 file, as Keras saves them", kConvert},
+    {"\x80\x02", "", "a Python pickle, as PyTorch saves them", kConvert},
+    {"\x80\x04", "", "a Python pickle", kConvert},
+    {"GGUF", "", "a GGUF file", kConvert},
+    {"\x93NUMPY", "", "a NumPy array", kSwapped},
+    {"\x89PNG", "", "a PNG image", kSwapped},
+    {"\xff\xd8\xff", "", "a JPEG image", kSwapped},
+    {"", "\0\0\0\0{\""sv, "a safetensors file, which has weights alone", kConvert},
+    {"", "\0ustar"sv, "a tar archive", kUnpack},
+});
+
+bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool IsText(std::string_view start) {
+  return std::ranges::none_of(start, [](unsigned char letter) {
+    return letter < ' ' && letter != '\t' && letter != '\n' && letter != '\r';
+  });
+}
+
+bool IsWebPage(std::string_view text) {
+  return Contains(text, "<html") || Contains(text, "<HTML") || Contains(text, "<!DOCTYPE") ||
+         Contains(text, "<!doctype");
+}
+
+// Protocol buffers have no magic number. An ONNX model starts with a small version as field 1, and
+// a SavedModel with version 1; a GraphDef starts with a node, of which one is a Placeholder or
+// Const.
+std::string_view ProtobufKind(std::string_view start) {
+  if (start.starts_with("\x08\x01\x12")) return "a TensorFlow SavedModel";
+  if (start[0] == '\x08' && start[1] > 1 && start[1] < ' ') return "an ONNX model";
+  const bool has_node = Contains(start, "\022\013Placeholder") || Contains(start, "\022\005Const");
+  return start[0] == '\n' && has_node ? "a TensorFlow GraphDef" : "";
+}
+
+}  // namespace
+
+std::string ExplainForeignFile(std::span<const std::byte> file) {
+  constexpr size_t kExamined = 4096;
+  constexpr size_t kHeader = 8;
+  const std::string_view start(reinterpret_cast<const char*>(file.data()),
+                               std::min(file.size(), kExamined));
+  if (start.empty()) return "the file is empty";
+  if (start.size() < kHeader) return "the file is too short to be a model: it may be truncated";
+  for (const Kind& kind : kKinds) {
+    if (start.starts_with(kind.magic) && Contains(start, kind.clue)) {
+      return Format("this is not a .tflite model, but {}: {}", kind.what, kind.advice);
+    }
+  }
+  if (IsText(start)) {
+    return IsWebPage(start) ? "this is not a .tflite model, but an HTML page: the download failed, "
+                              "or saved a page about the model in place of the raw file"
+                            : "this is not a .tflite model, but text";
+  }
+  if (const std::string_view kind = ProtobufKind(start); !kind.empty()) {
+    return Format("this looks like {}, which Octavo does not support yet: {}", kind, kConvert);
+  }
+  if (start.find_first_not_of('\0') == std::string_view::npos) {
+    return "this is not a .tflite model: it starts with nothing but zeros, as a damaged or "
+           "unfinished download does";
+  }
+  return "this is not a .tflite model: it lacks the identifier \"TFL3\"";
+}
+
+}  // namespace octavo

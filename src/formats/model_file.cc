@@ -1,0 +1,22 @@
+#include "formats/model_file.h"
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "formats/foreign_file.h"
+#include "formats/tflite/reader.h"
+#include "graph/validate.h"
+
+namespace octavo {
+
+Module ReadModel(const SharedBytes& file) {
+  if (!tflite::HasIdentifier(file.span())) Fail("{}", ExplainForeignFile(file.span()));
+  if (file.size() > kMaxModelBytes) {
+    Fail("the file has {}, which exceeds the limit of {}", FormatBytes(file.size()),
+         FormatBytes(kMaxModelBytes));
+  }
+  Module module = tflite::Read(file);
+  Validate(module);
+  return module;
+}
+
+}  // namespace octavo

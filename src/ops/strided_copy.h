@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/call.h"
+
+namespace octavo::ops {
+
+// For each axis of a dense tensor, the number of elements from one index to the next.
+using Strides = std::array<int64_t, Shape::kMaxRank>;
+Strides StridesOf(const Shape& shape);
+
+// Copies a box of elements of any type, which each side lays out with strides of its own. Axes are
+// merged wherever both sides allow it, so that contiguous runs move whole. It never allocates.
+class StridedCopy {
+ public:
+  // Adds an axis inside those so far. Strides are in elements, and may be zero or negative.
+  StridedCopy& Axis(int64_t size, int64_t from_stride, int64_t to_stride);
+
+  // `from_start` and `to_start` are the positions of the box's first element.
+  void Run(const Operand& from, int64_t from_start, const Result& to, int64_t to_start) const;
+
+ private:
+  struct Loop {
+    int64_t size = 1;
+    int64_t from = 0;
+    int64_t to = 0;
+  };
+
+  // Tiling splits every axis in two.
+  std::array<Loop, size_t{2} * Shape::kMaxRank> loops_;
+  size_t depth_ = 0;
+  bool empty_ = false;
+};
+
+// Sets every element to the one at `element`.
+void Fill(const Result& result, const std::byte* element);
+
+// Sets every element to real zero: the zero point, if the result is quantized.
+void FillWithZero(const Result& result);
+
+}  // namespace octavo::ops
