@@ -1,0 +1,105 @@
+#include "quantize/integer_form.h"
+
+#include <algorithm>
+#include <any>
+#include <initializer_list>
+#include <string_view>
+
+#include "formats/tflite/writer.h"
+#include "ops/arithmetic.h"
+#include "ops/convolution.h"
+#include "ops/fully_connected.h"
+#include "quantize/clamps.h"
+#include "quantize/weighted_layer.h"
+
+namespace octavo::quantize {
+namespace {
+
+bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, node.op->name) != names.end();
+}
+
+// Whether the operands are such as the operator's integer form takes.
+bool HasIntegerOperands(const Graph& graph, const Node& node) {
+  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    if (!node.has_input(slot)) continue;
+    const Value& value = graph.values[node.inputs[slot]];
+    const bool is_parameter =
+        node.op->scales == ScaleRule::kWeighted && (slot == kWeightsSlot || slot == kBiasSlot);
+    if (value.is_state || (is_parameter && !value.is_constant())) return false;
+    if (kQuantized.contains(value.type.dtype) && !value.type.quantization.empty()) return false;
+  }
+  return true;
+}
+
+bool HasKernel(const Node& node, DataType type) {
+  // An int16 sum keeps its operand's scale, at which it would saturate.
+  if (type == DataType::kInt16 && IsOneOf(node, {"SUM"})) return false;
+  return node.op->types.contains(type) && tflite::LiteRtHasKernel(*node.op, type);
+}
+
+}  // namespace
+
+DataType ToDataType(ActivationType type) {
+  if (type == ActivationType::kInt16) return DataType::kInt16;
+  return type == ActivationType::kUint8 ? DataType::kUint8 : DataType::kInt8;
+}
+
+DataType IntegerType(const Graph& graph, const Node& node, DataType wanted) {
+  if (node.op->scales != ScaleRule::kFloatOnly && HasIntegerOperands(graph, node)) {
+    if (HasKernel(node, wanted)) return wanted;
+    if (wanted == DataType::kUint8 && HasKernel(node, DataType::kInt8)) return DataType::kInt8;
+  }
+  return DataType::kFloat32;
+}
+
+bool TakesInt4Weights(const Node& node, DataType activations) {
+  return IsOneOf(node, {"CONV_2D", "FULLY_CONNECTED"}) ||
+         (activations == DataType::kInt8 && IsOneOf(node, {"DEPTHWISE_CONV_2D"}));
+}
+
+bool NeedsSymmetricConstant(const Node& node, size_t slot) {
+  return slot == 1 && IsOneOf(node, {"BATCH_MATMUL"});
+}
+
+bool HasFixedScale(ScaleRule rule) {
+  return rule == ScaleRule::kUnitInterval || rule == ScaleRule::kSignedUnit ||
+         rule == ScaleRule::kLogProbability;
+}
+
+Encoding FixedEncoding(ScaleRule rule, DataType type) {
+  if (type == DataType::kInt16) return {type, Quantization::PerTensor(0x1p-15F, 0)};
+  const auto [lowest, highest] = IntegerBounds(type);
+  if (rule == ScaleRule::kUnitInterval) return {type, Quantization::PerTensor(0x1p-8F, lowest)};
+  if (rule == ScaleRule::kSignedUnit) return {type, Quantization::PerTensor(0x1p-7F, lowest + 128)};
+  return {type, Quantization::PerTensor(0x1p-4F, highest)};
+}
+
+// The fixed-point exponentials shift their operand up, and never down.
+double FinestOperandScale(const Node& node) { return HasFixedScale(node.op->scales) ? 0x1p-18 : 0; }
+
+// A clamp's bounds, counted in steps, must fit an int32.
+double FinestResultScale(const Node& node) {
+  const ops::Activation* fused = FusedActivation(node);
+  const ops::Activation clamp = fused != nullptr ? *fused : LoneActivation(node);
+  return clamp == ops::Activation::kNone || clamp == ops::Activation::kRelu ? 0 : 0x1p-28;
+}
+
+double InternalStep(const Node& node, std::span<const double> operand_scales) {
+  const double coarsest = std::ranges::max(operand_scales);
+  if (node.op->scales == ScaleRule::kShared || IsOneOf(node, {"ADD", "SUB"})) return coarsest;
+  if (IsOneOf(node, {"SQUARED_DIFFERENCE"})) return coarsest * coarsest;
+  if (IsOneOf(node, {"MUL", "BATCH_MATMUL"})) return operand_scales[0] * operand_scales[1];
+  const bool rescales =
+      LoneActivation(node) != ops::Activation::kNone ||
+      IsOneOf(node, {"MEAN", "SUM", "ABS", "RELU_0_TO_1", "LEAKY_RELU", "PRELU", "HARD_SWISH"});
+  return rescales ? operand_scales[0] : 0;
+}
+
+void UseGeneralInt16Form(Node& node) {
+  if (auto* sum = std::any_cast<ops::Arithmetic>(&node.attributes)) sum->power_of_two_form = false;
+  if (auto* layer = std::any_cast<ops::Convolution>(&node.attributes)) layer->int32_sums = false;
+  if (auto* layer = std::any_cast<ops::FullyConnected>(&node.attributes)) layer->int32_sums = false;
+}
+
+}  // namespace octavo::quantize

@@ -1,0 +1,169 @@
+#include "quantize/parameters.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/function_ref.h"
+#include "quantize/integer_form.h"
+#include "quantize/weighted_layer.h"
+
+namespace octavo::quantize {
+namespace {
+
+// One bit of int16 is kept for values beyond those seen: clipping costs far more than rounding.
+constexpr double kInt16Headroom = 2;
+
+// A sum, scaled to its result's steps, has to fit 32 bits before it is clamped.
+constexpr double kLargestScaledSum = 0x1p30;
+
+class Chooser {
+ public:
+  Chooser(const Graph& graph, const Plan& plan, const QuantizeOptions& options)
+      : graph_(graph),
+        plan_(plan),
+        options_(options),
+        ranges_(graph.values.size()),
+        scales_(graph.values.size()) {}
+
+  Parameters Choose(std::span<const Range> observed) {
+    for (size_t id = 0; id < observed.size(); ++id) ranges_[plan_.groups[id]].Include(observed[id]);
+    ForEachIntegerNode([&](size_t index) { IncludeTables(graph_.nodes[index]); });
+    const DataType type = ToDataType(options_.activations);
+    for (size_t id = 0; id < ranges_.size(); ++id) {
+      scales_[id] =
+          CoveringScale(ranges_[id], type) * (type == DataType::kInt16 ? kInt16Headroom : 1);
+    }
+    ForEachIntegerNode([&](size_t index) { ApplyAbsoluteLimits(graph_.nodes[index]); });
+    // The plan's groups are such that no scale changes after a layer has read it.
+    ForEachIntegerNode([&](size_t index) { ApplyRelativeLimits(index); });
+    return Collect();
+  }
+
+ private:
+  void ForEachIntegerNode(FunctionRef<void(size_t index)> work) const {
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      if (!plan_.is_integer(index)) continue;
+      InContext([&] { return Describe(graph_, graph_.nodes[index]); }, [&] { work(index); });
+    }
+  }
+
+  // A lookup may later pick rows that no sample did.
+  void IncludeTables(const Node& node) {
+    if (node.op->scales != ScaleRule::kShared || !Activations(graph_, node.inputs).empty()) return;
+    for (const ValueId id : Reals(graph_, node.inputs)) {
+      const Value& table = graph_.values[id];
+      ranges_[plan_.groups[node.outputs[0]]].Include(ConstantRange(table, table.values<float>()));
+    }
+  }
+
+  void Coarsen(const std::vector<ValueId>& ids, double finest) {
+    for (const ValueId id : Activations(graph_, ids)) {
+      scales_[plan_.groups[id]] = std::max(scales_[plan_.groups[id]], finest);
+    }
+  }
+
+  void ApplyAbsoluteLimits(const Node& node) {
+    Coarsen(node.inputs, FinestOperandScale(node));
+    Coarsen(node.outputs, FinestResultScale(node));
+  }
+
+  void ApplyRelativeLimits(size_t index) {
+    const Node& node = graph_.nodes[index];
+    if (node.op->scales == ScaleRule::kWeighted) {
+      const WeightedLayer layer = Layer(index);
+      Coarsen(node.outputs, std::max(layer.coarsest_step() / kLargestMultiplier,
+                                     layer.largest_sum() / kLargestScaledSum));
+      return;
+    }
+    std::vector<double> scales;
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      const std::vector<ValueId> operand = {node.inputs[slot]};
+      // The constants of a node that moves values take whatever scale its result has.
+      const bool moves = node.op->scales == ScaleRule::kShared;
+      if ((moves ? Activations(graph_, operand) : Reals(graph_, operand)).empty()) continue;
+      scales.push_back(OwnEncoding(index, slot).quantization.scale());
+    }
+    if (!scales.empty()) Coarsen(node.outputs, InternalStep(node, scales) / kLargestMultiplier);
+  }
+
+  WeightedLayer Layer(size_t index) const {
+    const Node& node = graph_.nodes[index];
+    const bool four_bit =
+        options_.weights == WeightType::kInt4 && TakesInt4Weights(node, plan_.types[index]);
+    return {graph_, node, OwnEncoding(index, 0), {four_bit, !options_.per_tensor}};
+  }
+
+  Encoding GroupEncoding(ValueId id, DataType type) const {
+    const ValueId group = plan_.groups[id];
+    if (type == DataType::kFloat32) return {};
+    if (HasFixedScale(plan_.rules[group])) return FixedEncoding(plan_.rules[group], type);
+    return Cover(ranges_[group], scales_[group], type);
+  }
+
+  // What suits an operand by itself.
+  Encoding OwnEncoding(size_t index, size_t slot) const {
+    const Node& node = graph_.nodes[index];
+    const DataType type = plan_.types[index];
+    const Value& value = graph_.values[node.inputs[slot]];
+    if (!value.is_constant()) return GroupEncoding(node.inputs[slot], type);
+
+    const Range range = ConstantRange(value, value.values<float>());
+    const double finest = std::max(FinestOperandScale(node), kFinestScale);
+    if (type == DataType::kInt8 && NeedsSymmetricConstant(node, slot)) {
+      const double scale = std::max(double{range.magnitude()} / INT8_MAX, finest);
+      return {type, Quantization::PerTensor(ToScale(scale), 0)};
+    }
+    return Cover(range, std::max(CoveringScale(range, type), finest), type);
+  }
+
+  void CollectOperands(size_t index, std::vector<Encoding>& operands) const {
+    const Node& node = graph_.nodes[index];
+    const std::vector<ValueId> results = Reals(graph_, node.outputs);
+    if (node.op->scales == ScaleRule::kWeighted) {
+      const Encoding result = GroupEncoding(results[0], plan_.types[index]);
+      const auto [weights, bias] = Layer(index).Finish(result.quantization.scale());
+      operands[0] = OwnEncoding(index, 0);
+      operands[kWeightsSlot] = weights;
+      operands[kBiasSlot] = bias;
+      return;
+    }
+    const bool shared = node.op->scales == ScaleRule::kShared && !results.empty();
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (Reals(graph_, {node.inputs[slot]}).empty()) continue;
+      operands[slot] =
+          shared ? GroupEncoding(results[0], plan_.types[index]) : OwnEncoding(index, slot);
+    }
+  }
+
+  Parameters Collect() const {
+    Parameters parameters{.values = std::vector<Encoding>(graph_.values.size())};
+    for (const ValueId id : graph_.inputs) parameters.values[id] = GroupEncoding(id, plan_.io);
+    for (const ValueId id : graph_.outputs) {
+      parameters.outputs.push_back(GroupEncoding(id, plan_.io));
+    }
+    for (const Node& node : graph_.nodes) parameters.operands.emplace_back(node.inputs.size());
+    ForEachIntegerNode([&](size_t index) {
+      CollectOperands(index, parameters.operands[index]);
+      for (const ValueId id : graph_.nodes[index].outputs) {
+        parameters.values[id] = GroupEncoding(id, plan_.types[index]);
+      }
+    });
+    return parameters;
+  }
+
+  const Graph& graph_;
+  const Plan& plan_;
+  const QuantizeOptions& options_;
+  // For the values that stand for groups.
+  std::vector<Range> ranges_;
+  std::vector<double> scales_;
+};
+
+}  // namespace
+
+Parameters ChooseParameters(const Graph& graph, const Plan& plan, std::span<const Range> ranges,
+                            const QuantizeOptions& options) {
+  return Chooser(graph, plan, options).Choose(ranges);
+}
+
+}  // namespace octavo::quantize

@@ -1,0 +1,181 @@
+#include "quantize/plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/conversion.h"
+#include "quantize/integer_form.h"
+
+namespace octavo::quantize {
+namespace {
+
+// What a node does with real values.
+enum class Role {
+  kNone,      // It has none, or reads only their shapes.
+  kFloat,     // It has no integer form.
+  kComputes,  // It becomes integer.
+  kFollows,   // It only moves, selects or ranks values, and is integer if its neighbours are.
+};
+
+bool AllOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
+  return std::ranges::all_of(ids, [&](ValueId id) -> bool { return flags[id]; });
+}
+
+bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
+  return std::ranges::any_of(ids, [&](ValueId id) -> bool { return flags[id]; });
+}
+
+Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
+  const bool has_real_result = !Reals(graph, node.outputs).empty();
+  if (node.op->reads_shapes_only || (!has_real_result && Reals(graph, node.inputs).empty())) {
+    return Role::kNone;
+  }
+  if (integer_type == DataType::kFloat32) return Role::kFloat;
+  return has_real_result && node.op->scales != ScaleRule::kShared ? Role::kComputes
+                                                                  : Role::kFollows;
+}
+
+// Where each value ends up, looking through the nodes that follow.
+struct Destinations {
+  std::vector<bool> integer;
+  std::vector<bool> real;
+};
+
+Destinations FindDestinations(const Graph& graph, const std::vector<Role>& roles,
+                              bool integer_outputs) {
+  Destinations found{std::vector<bool>(graph.values.size()),
+                     std::vector<bool>(graph.values.size())};
+  for (const ValueId id : graph.outputs) (integer_outputs ? found.integer : found.real)[id] = true;
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    const bool follows = roles[index] == Role::kFollows;
+    const std::vector<ValueId> results = Reals(graph, node.outputs);
+    const bool integer =
+        roles[index] == Role::kComputes || (follows && AnyOf(results, found.integer));
+    const bool real = roles[index] == Role::kFloat || (follows && AnyOf(results, found.real));
+    for (const ValueId id : Reals(graph, node.inputs)) {
+      if (integer) found.integer[id] = true;
+      if (real) found.real[id] = true;
+    }
+  }
+  return found;
+}
+
+// A node that follows is integer where that adds no rounding: its results end only in integer
+// layers, or its operands come from them. A join on the way to float alone stays float even then,
+// since one scale for all its operands would lose digits for nothing.
+void ChooseFollowers(const Graph& graph, const std::vector<Role>& roles, Plan& plan) {
+  const bool integer_io = plan.io != DataType::kFloat32;
+  const bool only_follows = std::ranges::all_of(
+      roles, [](Role role) { return role == Role::kFollows || role == Role::kNone; });
+  const Destinations ends = FindDestinations(graph, roles, integer_io || only_follows);
+
+  std::vector<bool> from_integer(graph.values.size());
+  for (const ValueId id : graph.inputs) from_integer[id] = integer_io;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    const std::vector<ValueId> results = Reals(graph, node.outputs);
+    if (roles[index] == Role::kFollows) {
+      const std::vector<ValueId> operands = Activations(graph, node.inputs);
+      const bool fed = !operands.empty() && AllOf(operands, from_integer);
+      const bool stays_integer = AnyOf(results, ends.integer) ? fed || !AnyOf(results, ends.real)
+                                                              : fed && operands.size() == 1;
+      if (!stays_integer) plan.types[index] = DataType::kFloat32;
+    }
+    for (const ValueId id : results) from_integer[id] = plan.is_integer(index);
+  }
+}
+
+// A node that moves one operand passes its scale on. A join imposes its own scale on an operand
+// only where nothing else reads that operand's group; otherwise it reads a rescaled copy.
+void GroupScales(const Graph& graph, Plan& plan) {
+  std::vector<ValueId>& parents = plan.groups;
+  parents.resize(graph.values.size());
+  std::iota(parents.begin(), parents.end(), 0);
+  plan.rules.assign(graph.values.size(), ScaleRule::kCalibrated);
+  const auto root = [&](ValueId id) {
+    while (parents[id] != id) id = parents[id] = parents[parents[id]];
+    return id;
+  };
+
+  const std::vector<int> readers = CountReaders(graph);
+  std::vector<bool> pinned(graph.values.size());
+  for (size_t id = 0; id < pinned.size(); ++id) pinned[id] = readers[id] > 1;
+
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    const std::vector<ValueId> results = Reals(graph, node.outputs);
+    if (!plan.is_integer(index) || results.empty()) continue;
+    if (HasFixedScale(node.op->scales)) {
+      plan.rules[results[0]] = node.op->scales;
+      pinned[results[0]] = true;
+    }
+    if (node.op->scales != ScaleRule::kShared) continue;
+
+    const bool is_join = Reals(graph, node.inputs).size() > 1;
+    std::vector<ValueId> members = Activations(graph, node.inputs);
+    std::erase_if(members, [&](ValueId id) { return is_join && pinned[root(id)]; });
+    members.insert(members.end(), results.begin(), results.end());
+    const ValueId group = root(members[0]);
+    for (const ValueId id : members) {
+      pinned[group] = pinned[group] || pinned[root(id)] || results.size() > 1;
+      parents[root(id)] = group;
+    }
+  }
+  for (ValueId& parent : parents) parent = root(parent);
+}
+
+}  // namespace
+
+Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
+  const DataType wanted = ToDataType(options.activations);
+  Plan plan{.io = options.io == IoType::kQuantized ? wanted : DataType::kFloat32};
+  std::vector<Role> roles;
+  for (const Node& node : graph.nodes) {
+    const DataType type = IntegerType(graph, node, wanted);
+    const Role role = RoleOf(graph, node, type);
+    const bool converts = node.op == &ops::kQuantize || node.op == &ops::kDequantize;
+    if (role == Role::kFloat && !converts) plan.float_layers.push_back(roles.size());
+    plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
+    roles.push_back(role);
+  }
+  ChooseFollowers(graph, roles, plan);
+  GroupScales(graph, plan);
+  return plan;
+}
+
+std::vector<ValueId> Reals(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::vector<ValueId> reals = ids;
+  std::erase_if(reals, [&](ValueId id) {
+    return id == kAbsent || graph.values[id].type.dtype != DataType::kFloat32;
+  });
+  return reals;
+}
+
+std::vector<ValueId> Activations(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::vector<ValueId> activations = Reals(graph, ids);
+  std::erase_if(activations, [&](ValueId id) { return graph.values[id].is_constant(); });
+  return activations;
+}
+
+std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan) {
+  std::vector<ValueId> observed;
+  std::vector<bool> listed(graph.values.size());
+  const auto observe = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId id : Reals(graph, ids)) {
+      if (!listed[id]) observed.push_back(id);
+      listed[id] = true;
+    }
+  };
+  // Inputs are always checked for NaN, and come first so that they are blamed first.
+  observe(graph.inputs);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (!plan.is_integer(index)) continue;
+    observe(Activations(graph, graph.nodes[index].inputs));
+    observe(graph.nodes[index].outputs);
+  }
+  if (plan.io != DataType::kFloat32) observe(graph.outputs);
+  return observed;
+}
+
+}  // namespace octavo::quantize

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "graph/graph.h"
+#include "octavo/quantize.h"
+#include "ops/op.h"
+
+namespace octavo::quantize {
+
+// Which nodes become integer and which tensors share a scale. It follows from the graph and the
+// options alone, before any range is known.
+struct Plan {
+  // For each node, the type that it computes in: float32 if it stays as it is.
+  std::vector<DataType> types;
+  // The type of the graph's real inputs and outputs.
+  DataType io = DataType::kFloat32;
+  // For each value, the one that stands for all that share its scale.
+  std::vector<ValueId> groups;
+  // For each value that stands for a group: kCalibrated, or the rule that fixes its scale.
+  std::vector<ScaleRule> rules;
+  // The nodes that stay in float because they have no integer form.
+  std::vector<size_t> float_layers;
+
+  bool is_integer(size_t node) const { return types[node] != DataType::kFloat32; }
+};
+
+// For a graph from Prepare.
+Plan MakePlan(const Graph& graph, const QuantizeOptions& options);
+
+// Those of `ids` that are float32.
+std::vector<ValueId> Reals(const Graph& graph, const std::vector<ValueId>& ids);
+// Those that are float32 and not constant.
+std::vector<ValueId> Activations(const Graph& graph, const std::vector<ValueId>& ids);
+
+// The values whose ranges the plan needs, in the order in which they are computed.
+std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan);
+
+}  // namespace octavo::quantize

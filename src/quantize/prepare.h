@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "graph/graph.h"
+
+namespace octavo::quantize {
+
+// Throws if the graph has unsupported operators, or already computes on quantized tensors.
+void RequireQuantizable(const Graph& graph);
+
+// The same function in the form that quantizes best. Constants are folded and in float32, biases
+// and clamps are fused into the layer before them, and every layer with constant weights has a
+// bias.
+//
+// Every node is checked on inputs like `sample`. Open sizes stay open, and values keep their ids.
+Graph Prepare(Graph graph, std::span<const TensorView> sample, uint64_t max_memory);
+
+}  // namespace octavo::quantize

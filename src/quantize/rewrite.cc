@@ -1,0 +1,114 @@
+#include "quantize/rewrite.h"
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "base/format.h"
+#include "ops/conversion.h"
+#include "quantize/integer_form.h"
+
+namespace octavo::quantize {
+namespace {
+
+class Rewriter {
+ public:
+  Rewriter(const Graph& source, const Parameters& parameters)
+      : source_(source), parameters_(parameters), graph_(source), forms_(source.values.size()) {
+    graph_.nodes.clear();
+    for (const Value& value : source.values) names_.insert(value.name);
+    for (size_t index = 0; index < source.outputs.size(); ++index) {
+      outputs_[source.outputs[index]] = parameters.outputs[index];
+    }
+  }
+
+  Graph Finish() && {
+    for (const ValueId id : source_.inputs) Write(id);
+    for (size_t index = 0; index < source_.nodes.size(); ++index) {
+      AddNode(source_.nodes[index], parameters_.operands[index]);
+    }
+    for (const auto& [id, encoding] : outputs_) Read(id, encoding);
+    return std::move(graph_);
+  }
+
+ private:
+  struct Form {
+    Encoding encoding;
+    ValueId id;
+  };
+
+  bool HasForms(ValueId id) const {
+    return id != kAbsent && source_.values[id].type.dtype == DataType::kFloat32 &&
+           !source_.values[id].is_state;
+  }
+
+  void AddNode(Node node, const std::vector<Encoding>& operands) {
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      ValueId& id = node.inputs[slot];
+      if (!HasForms(id)) continue;
+      id = Read(id, node.op->reads_shapes_only ? parameters_.values[id] : operands[slot]);
+    }
+    if (!operands.empty() && operands[0].dtype == DataType::kInt16) UseGeneralInt16Form(node);
+    for (ValueId& id : node.outputs) id = Write(id);
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  ValueId Write(ValueId id) { return HasForms(id) ? AddForm(id, parameters_.values[id]) : id; }
+
+  ValueId Read(ValueId id, const Encoding& encoding) {
+    if (!HasForms(id)) return id;
+    for (const Form& form : forms_[id]) {
+      if (form.encoding == encoding) return form.id;
+    }
+    const ValueId added = AddForm(id, encoding);
+    const bool real = encoding.dtype == DataType::kFloat32;
+    if (!source_.values[id].is_constant()) {
+      graph_.nodes.push_back(MakeNode(real ? ops::kDequantize : ops::kQuantize, NoAttributes{},
+                                      {forms_[id].front().id}, {added}));
+    } else if (!real) {
+      graph_.values[added].data = Encode(source_.values[id], encoding);
+    }
+    return added;
+  }
+
+  // The value's own id and name go to the form that is a graph output, or else to the first.
+  ValueId AddForm(ValueId id, const Encoding& encoding) {
+    Value value = source_.values[id];
+    value.type.dtype = encoding.dtype;
+    value.type.quantization = encoding.quantization;
+    const auto output = outputs_.find(id);
+    ValueId added = id;
+    if (output == outputs_.end() ? forms_[id].empty() : output->second == encoding) {
+      graph_.values[id] = std::move(value);
+    } else {
+      value.name = UnusedName(Format("{}_{}", value.name, ToString(encoding.dtype)));
+      added = graph_.Add(std::move(value));
+    }
+    forms_[id].push_back({encoding, added});
+    return added;
+  }
+
+  std::string UnusedName(const std::string& wanted) {
+    std::string name = wanted;
+    while (!names_.insert(name).second) name = Format("{}_{}", wanted, ++renamed_);
+    return name;
+  }
+
+  const Graph& source_;
+  const Parameters& parameters_;
+  Graph graph_;
+  // For each source value. A computed one's first form is the one that is written.
+  std::vector<std::vector<Form>> forms_;
+  std::map<ValueId, Encoding> outputs_;
+  std::set<std::string> names_;
+  int renamed_ = 0;
+};
+
+}  // namespace
+
+Graph Rewrite(const Graph& graph, const Parameters& parameters) {
+  return Rewriter(graph, parameters).Finish();
+}
+
+}  // namespace octavo::quantize
