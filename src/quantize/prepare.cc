@@ -1,6 +1,7 @@
 #include "quantize/prepare.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string>
 #include <utility>
@@ -9,6 +10,8 @@
 #include "base/error.h"
 #include "ops/arithmetic.h"
 #include "ops/conversion.h"
+#include "ops/pool.h"
+#include "ops/reduction.h"
 #include "ops/unsupported.h"
 #include "passes/prune.h"
 #include "passes/specialize.h"
@@ -87,6 +90,29 @@ void AddMissingBiases(Graph& graph) {
     node.inputs.resize(std::max(node.inputs.size(), kBiasSlot + 1), kAbsent);
     node.inputs[kBiasSlot] =
         AddBias(graph, NodeName(graph, node) + "/bias", std::vector<float>(channels));
+  }
+}
+
+// A pool keeps its operand's scale, which is far too coarse for the average of a whole image.
+// MEAN gives the same result a scale of its own.
+void TurnGlobalPoolsIntoMeans(Graph& graph, const Graph& checked) {
+  const auto has_open_image_size = [&](ValueId id) { return graph.values[id].open_axes > 1; };
+  if (std::ranges::any_of(graph.inputs, has_open_image_size)) return;
+  for (Node& node : graph.nodes) {
+    if (node.op != &ops::kAveragePool2D) continue;
+    const auto& pool = node.get<ops::Pool>();
+    const TensorType& image = checked.values[node.inputs[0]].type;
+    const Shape& result = checked.values[node.outputs[0]].type.shape;
+    const bool global =
+        pool.filter == std::array{image.shape[1], image.shape[2]} && result[1] * result[2] == 1;
+    if (!global || image.dtype != DataType::kFloat32 || pool.activation != ops::Activation::kNone) {
+      continue;
+    }
+    const ValueId axes = graph.Add({.name = NodeName(graph, node) + "/axes",
+                                    .type = {DataType::kInt32, {2}},
+                                    .data = SharedBytes(std::vector<int32_t>{1, 2})});
+    node = MakeNode(ops::kMean, ops::Reduction{.keep_dims = true}, {node.inputs[0], axes},
+                    node.outputs);
   }
 }
 
@@ -172,6 +198,7 @@ Graph Prepare(Graph graph, std::span<const TensorView> sample, uint64_t max_memo
   FoldConstants(graph, checked);
   AddMissingBiases(graph);
   FuseIntoProducers(graph, checked);
+  TurnGlobalPoolsIntoMeans(graph, checked);
   return graph;
 }
 

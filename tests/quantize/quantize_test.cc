@@ -12,6 +12,7 @@
 #include "ops/arithmetic.h"
 #include "ops/concatenation.h"
 #include "ops/fully_connected.h"
+#include "ops/pool.h"
 #include "ops/rectifier.h"
 #include "ops/reshape.h"
 #include "ops/softmax.h"
@@ -166,6 +167,16 @@ TEST_F(QuantizeTest, DoesNotFuseIntoAnOutput) {
 TEST_F(QuantizeTest, SubtractsFromAConstant) {
   Output(Binary(ops::kSub, Constant(Random({kWidth})), Dense(x)));
   ExpectClose(36);
+}
+
+TEST_F(QuantizeTest, OnlyAGlobalPoolGetsItsOwnScale) {
+  UseInput(256, -1, 1);
+  const ValueId image = Add(ops::kReshape, ops::Reshape{{1, 8, 8, 4}}, {x}, kFloat);
+  Output(Add(ops::kAveragePool2D, ops::Pool{.filter = {8, 8}}, {image}, kFloat));
+  ExpectClose(38);
+  Output(Add(ops::kAveragePool2D, ops::Pool{.filter = {8, 7}}, {image}, kFloat));
+  EXPECT_THAT(Layers({.io = IoType::kQuantized}),
+              ElementsAre("RESHAPE int8", "MEAN int8", "AVERAGE_POOL_2D int8"));
 }
 
 TEST_F(QuantizeTest, RequantizesDynamicRangeWeights) {
