@@ -14,8 +14,8 @@ int16_t ToEntry(double value) {
 }  // namespace
 
 template <class Real>
-InterpolatedTable::InterpolatedTable(Real (*function)(Real), Bounds<Real> input,
-                                     Real output_width) {
+InterpolatedTable::InterpolatedTable(std::type_identity_t<FunctionRef<Real(Real)>> function,
+                                     Bounds<Real> input, Real output_width) {
   const Real step = (input.highest - input.lowest) / kSegments;
   const Real steps_per_unit = 65536 / output_width;
   const auto height = [&](Real x) { return function(x) * steps_per_unit; };
@@ -32,7 +32,7 @@ InterpolatedTable::InterpolatedTable(Real (*function)(Real), Bounds<Real> input,
   ends_[kSegments] = ToEntry(std::round(height(input.highest)));
 }
 
-template InterpolatedTable::InterpolatedTable(float (*)(float), Bounds<float>, float);
-template InterpolatedTable::InterpolatedTable(double (*)(double), Bounds<double>, double);
+template InterpolatedTable::InterpolatedTable(FunctionRef<float(float)>, Bounds<float>, float);
+template InterpolatedTable::InterpolatedTable(FunctionRef<double(double)>, Bounds<double>, double);
 
 }  // namespace octavo

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <type_traits>
 
+#include "base/function_ref.h"
 #include "numerics/quantization.h"
 
 namespace octavo {
@@ -13,7 +15,8 @@ class InterpolatedTable {
   // The int16 range stands for `input` on one side, and for a range `output_width` wide around zero
   // on the other. Real is float or double: the precision decides a few entries.
   template <class Real>
-  InterpolatedTable(Real (*function)(Real), Bounds<Real> input, Real output_width);
+  InterpolatedTable(std::type_identity_t<FunctionRef<Real(Real)>> function, Bounds<Real> input,
+                    Real output_width);
 
   int32_t operator()(int16_t value) const {
     const int segment = kSegments / 2 + (value >> 7);

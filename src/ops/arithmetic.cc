@@ -12,13 +12,6 @@ namespace {
 
 constexpr Expect kOperand = {.types = kNumbers, .scaled = true, .symmetric_int16 = true};
 
-// The test is loose enough for 1/32767 to count as 2^-15.
-std::optional<int> PowerOfTwo(const TensorType& type) {
-  const float exponent = std::log(type.quantization.scale()) * (1 / std::log(2.0F));
-  if (std::abs(exponent - std::round(exponent)) >= 1e-3F) return std::nullopt;
-  return static_cast<int>(std::round(exponent));
-}
-
 template <class Operation>
 void CombineUnquantized(const Arithmetic& arithmetic, const Call& call) {
   Dispatch<kUnquantizedNumbers>(call.Input(0).dtype(), [&]<class T>() {
@@ -90,9 +83,9 @@ SumScaling ScaleSum(const TensorType& a, const TensorType& b, const TensorType& 
 std::optional<SumShifts> PowerOfTwoShifts(const Arithmetic& arithmetic, const TensorType& a,
                                           const TensorType& b, const TensorType& output) {
   if (!arithmetic.power_of_two_form || a.dtype != DataType::kInt16) return std::nullopt;
-  const std::optional<int> first = PowerOfTwo(a);
-  const std::optional<int> second = PowerOfTwo(b);
-  const std::optional<int> result = PowerOfTwo(output);
+  const std::optional<int> first = NearPowerOfTwo(a.quantization.scale());
+  const std::optional<int> second = NearPowerOfTwo(b.quantization.scale());
+  const std::optional<int> result = NearPowerOfTwo(output.quantization.scale());
   // The form is defined only if the coarser operand already has the result's scale.
   if (!first || !second || !result || std::max(*first, *second) != *result) return std::nullopt;
   // Any longer shift also turns every int16 into 0.

@@ -1,7 +1,9 @@
 #include "ops/conversion.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 
 #include "base/error.h"
@@ -92,6 +94,56 @@ void DequantizeReference(const NoAttributes& /*attributes*/, const Call& call) {
   }
 }
 
+void InferCast(const NoAttributes& /*attributes*/, Inference& types) {
+  const TensorType& input = types.Input(0, "input", {.types = kNumbersOrBool});
+  types.SetOutput(0, types.Declared(0, {.types = kNumbersOrBool}).dtype, input.shape);
+}
+
+template <class Out, class In>
+Out Convert(In value) {
+  if constexpr (std::is_floating_point_v<In> && std::is_integral_v<Out> &&
+                !std::is_same_v<Out, bool>) {
+    using Limits = std::numeric_limits<Out>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<In>(Limits::min())) return Limits::min();
+    if (value >= static_cast<In>(Limits::max())) return Limits::max();
+  }
+  return static_cast<Out>(value);
+}
+
+template <class In>
+void CastFrom(const Call& call) {
+  Dispatch<kNumbersOrBool>(call.Output().dtype(), [&]<class Out>() {
+    MapElements<In, Out>(call, [](In x) { return Convert<Out>(x); });
+  });
+}
+
+void CastReference(const NoAttributes& /*attributes*/, const Call& call) {
+  Dispatch<kNumbersOrBool>(call.Input(0).dtype(), [&]<class In>() { CastFrom<In>(call); });
+}
+
+void InferFakeQuant(const FakeQuant& grid, Inference& types) {
+  if (grid.bits < 2 || grid.bits > 16) Fail("it has {} bits, but must have 2 to 16", grid.bits);
+  if (grid.lowest >= grid.highest || !std::isfinite(grid.highest - grid.lowest)) {
+    Fail("its range is {} to {}, but must be finite and not empty", grid.lowest, grid.highest);
+  }
+  InferUnary(types, DataType::kFloat32);
+}
+
+void FakeQuantReference(const FakeQuant& grid, const Call& call) {
+  const float first_code = grid.narrow_range ? 1 : 0;
+  const auto last_code = static_cast<float>((1 << grid.bits) - 1);
+  const float scale = (grid.highest - grid.lowest) / (last_code - first_code);
+  const float zero_code =
+      std::round(std::clamp(first_code - grid.lowest / scale, first_code, last_code));
+  const float lowest = (first_code - zero_code) * scale;
+  const float highest = (last_code - zero_code) * scale;
+  const float steps_per_unit = 1 / scale;
+  MapElements<float>(call, [=](float x) {
+    return std::round((std::clamp(x, lowest, highest) - lowest) * steps_per_unit) * scale + lowest;
+  });
+}
+
 }  // namespace
 
 void ForEachScaledRun(const TensorType& type, FunctionRef<void(const ScaledRun&)> visit) {
@@ -129,5 +181,14 @@ constexpr OpDef kDequantize = DefineOp<NoAttributes, InferDequantize, Dequantize
      .types = kDequantizable,
      .pointwise = true,
      .notes = "One scale, or one for each channel."});
+
+constexpr OpDef kCast = DefineOp<NoAttributes, InferCast, CastReference>(
+    {.name = "CAST",
+     .types = kNumbersOrBool,
+     .pointwise = true,
+     .notes = "Floats round toward zero and saturate, and NaN gives 0. Integers wrap."});
+
+constexpr OpDef kFakeQuant = DefineOp<FakeQuant, InferFakeQuant, FakeQuantReference>(
+    {.name = "FAKE_QUANT", .types = DataType::kFloat32, .pointwise = true});
 
 }  // namespace octavo::ops

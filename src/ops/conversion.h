@@ -8,12 +8,24 @@
 
 namespace octavo::ops {
 
-// These have one operand and NoAttributes. The result has the type that the model declares for it.
+// These three have one operand, NoAttributes, and a result of the type that the model declares.
 
 // From float32, or from another quantized type or scale.
 extern const OpDef kQuantize;
 // To float32, from float16 or from a quantized type with one scale or one for each channel.
 extern const OpDef kDequantize;
+// Converts stored values, whatever their scales.
+extern const OpDef kCast;
+
+// Rounds floats to 2^bits evenly spaced values that include zero and about span the range.
+struct FakeQuant {
+  float lowest = 0;
+  float highest = 0;
+  int bits = 8;
+  // There is one value fewer.
+  bool narrow_range = false;
+};
+extern const OpDef kFakeQuant;
 
 // Consecutive elements that share a scale.
 struct ScaledRun {

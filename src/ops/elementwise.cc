@@ -22,6 +22,12 @@ BinaryTypes InferBinary(Inference& types, const Expect& expect, std::optional<Da
   return {a, b, types.Declared(0, alike)};
 }
 
+std::optional<int> NearPowerOfTwo(float scale) {
+  const float exponent = std::log(scale) * (1 / std::log(2.0F));
+  if (!(std::abs(exponent - std::round(exponent)) < 1e-3F)) return std::nullopt;
+  return static_cast<int>(std::round(exponent));
+}
+
 void RequireFixedScale(const TensorType& output, float scale, int32_t zero_point) {
   const Quantization& found = output.quantization;
   if (std::abs(found.scale() - scale) > scale / 1000 || found.zero_point() != zero_point) {

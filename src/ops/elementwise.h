@@ -16,6 +16,7 @@ namespace octavo::ops {
 
 inline constexpr TypeSet kUnquantizedNumbers = kIndices | DataType::kFloat32;
 inline constexpr TypeSet kFloatOrEightBit = kEightBit | DataType::kFloat32;
+inline constexpr TypeSet kNumbersOrBool = kNumbers | DataType::kBool;
 
 struct UnaryTypes {
   const TensorType& input;
@@ -44,6 +45,9 @@ BinaryTypes InferBinary(Inference& types, const Expect& expect,
 inline BinaryTypes TypesOfBinary(const Call& call) {
   return {*call.Input(0).type, *call.Input(1).type, *call.Output().type};
 }
+
+// The exponent, if a scale is close to a power of two. 1/32767 counts as 2^-15.
+std::optional<int> NearPowerOfTwo(float scale);
 
 // Throws unless a result has the scale and zero point that its operator always produces.
 void RequireFixedScale(const TensorType& output, float scale, int32_t zero_point);

@@ -1,6 +1,7 @@
 #include "ops/pool.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -16,6 +17,11 @@ void InferPool(const Pool& pool, Inference& types) {
   types.Declared(0, {.scaled = pool.activation != Activation::kNone});
   const auto [rows, columns] = Place(pool, image.shape);
   types.SetOutput(0, image.dtype, {image.shape[0], rows.output, columns.output, image.shape[3]});
+}
+
+void InferL2Pool(const Pool& pool, Inference& types) {
+  types.Input(0, "image", {.types = DataType::kFloat32});
+  InferPool(pool, types);
 }
 
 template <class T>
@@ -42,6 +48,13 @@ struct Largest {
 
   void Add(T cell) { largest = std::max(largest, cell); }
   T Finish() const { return largest; }
+};
+
+struct RootMeanSquare {
+  Average<float> squares;
+
+  void Add(float cell) { squares.Add(cell * cell); }
+  float Finish() const { return std::sqrt(squares.Finish()); }
 };
 
 // The part of the image under the window at `position`, as {begin, end}. It is never empty.
@@ -82,6 +95,10 @@ void PoolReference(const Pool& pool, const Call& call) {
   });
 }
 
+void L2PoolReference(const Pool& pool, const Call& call) {
+  ReduceWindows<float, RootMeanSquare>(pool, call.Input(0), call.Output());
+}
+
 }  // namespace
 
 constexpr OpDef kAveragePool2D = DefineOp<Pool, InferPool, PoolReference<Average>>(
@@ -89,5 +106,8 @@ constexpr OpDef kAveragePool2D = DefineOp<Pool, InferPool, PoolReference<Average
 
 constexpr OpDef kMaxPool2D = DefineOp<Pool, InferPool, PoolReference<Largest>>(
     {.name = "MAX_POOL_2D", .types = kFloatOrQuantized, .scales = ScaleRule::kShared});
+
+constexpr OpDef kL2Pool2D = DefineOp<Pool, InferL2Pool, L2PoolReference>(
+    {.name = "L2_POOL_2D", .types = DataType::kFloat32});
 
 }  // namespace octavo::ops

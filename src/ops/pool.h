@@ -15,8 +15,9 @@ struct Pool {
   Activation activation = Activation::kNone;
 };
 
-// Operand: image [N, H, W, C]. Cells outside the image are skipped, and neither pool rescales.
+// Operand: image [N, H, W, C]. Cells outside the image are skipped, and no pool rescales.
 extern const OpDef kAveragePool2D;
 extern const OpDef kMaxPool2D;
+extern const OpDef kL2Pool2D;
 
 }  // namespace octavo::ops

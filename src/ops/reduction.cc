@@ -11,22 +11,23 @@
 
 #include "numerics/wrapping.h"
 #include "ops/elementwise.h"
+#include "ops/movement.h"
 
 namespace octavo::ops {
 namespace {
 
-using Axes = std::bitset<Shape::kMaxRank>;
+using AxisSet = std::bitset<Shape::kMaxRank>;
 
 template <class Integers>
-Axes ResolveAxes(const Integers& listed, int rank) {
-  Axes axes;
+AxisSet ResolveAxes(const Integers& listed, int rank) {
+  AxisSet axes;
   // A scalar has nothing to reduce, whatever is listed.
   if (rank == 0) return axes;
   for (const int64_t axis : listed) axes.set(ResolveAxis(axis, rank));
   return axes;
 }
 
-Shape ReducedShape(const Shape& input, Axes axes, bool keep_dims) {
+Shape ReducedShape(const Shape& input, AxisSet axes, bool keep_dims) {
   Shape result;
   for (int axis = 0; axis < input.rank(); ++axis) {
     if (!axes[axis] || keep_dims) result.push_back(axes[axis] ? 1 : input[axis]);
@@ -42,7 +43,7 @@ int64_t ValuesPerResult(const UnaryTypes& types) {
 
 UnaryTypes InferReduction(const Reduction& reduction, Inference& types, const Expect& expect) {
   const TensorType& input = types.Input(0, "input", expect);
-  const Axes axes = ResolveAxes(types.Integers(1, "axes"), input.shape.rank());
+  const AxisSet axes = ResolveAxes(types.Integers(1, "axes"), input.shape.rank());
   types.SetOutput(0, input.dtype, ReducedShape(input.shape, axes, reduction.keep_dims));
   return {input, types.Declared(0, expect)};
 }
@@ -51,7 +52,7 @@ UnaryTypes InferReduction(const Reduction& reduction, Inference& types, const Ex
 template <class T, class Total, class Add>
 void Accumulate(const Call& call, std::span<Total> totals, const Add& add) {
   const Shape& shape = call.Input(0).shape();
-  Axes axes;
+  AxisSet axes;
   Dispatch<kIndices>(call.Input(1).dtype(), [&]<class Index>() {
     axes = ResolveAxes(call.Input(1).values<Index>(), shape.rank());
   });
@@ -178,6 +179,34 @@ void TruthReference(const Reduction& /*reduction*/, const Call& call) {
   Fold<Readable<bool>>(call, kAll, [](bool a, bool b) { return kAll ? a && b : a || b; });
 }
 
+void InferCumsum(const Cumsum& /*cumsum*/, Inference& types) {
+  const UnaryTypes found = InferUnary(types, kUnquantizedNumbers);
+  ResolveAxis(OneInteger(types, 1, "axis"), found.input.shape.rank());
+}
+
+void CumsumReference(const Cumsum& cumsum, const Call& call) {
+  const Shape& shape = call.Input(0).shape();
+  const int axis = ResolveAxis(IntegerAt(call.Input(1), 0), shape.rank());
+  const int64_t length = shape[axis];
+  const int64_t stride = Axes(shape, axis + 1, shape.rank()).count();
+  Dispatch<kUnquantizedNumbers>(call.Input(0).dtype(), [&]<class T>() {
+    const auto values = call.Input(0).values<T>();
+    const auto results = call.Output().values<T>();
+    const auto sums = call.Scratch<T>(stride);
+    for (size_t block = 0; block < values.size(); block += length * stride) {
+      std::ranges::fill(sums, T{0});
+      for (int64_t step = 0; step < length; ++step) {
+        const size_t start = block + (cumsum.reverse ? length - 1 - step : step) * stride;
+        for (int64_t i = 0; i < stride; ++i) {
+          const T sum = Wrapping<std::plus<>>(sums[i], values[start + i]);
+          results[start + i] = cumsum.exclusive ? sums[i] : sum;
+          sums[i] = sum;
+        }
+      }
+    }
+  });
+}
+
 template <void (*kInfer)(const Reduction&, Inference&),
           void (*kReference)(const Reduction&, const Call&)>
 constexpr OpDef DefineReduction(OpDef op) {
@@ -219,5 +248,8 @@ constexpr OpDef kReduceAny =
 
 constexpr OpDef kReduceAll = DefineReduction<InferSelection<DataType::kBool>, TruthReference<true>>(
     {.name = "REDUCE_ALL", .types = DataType::kBool});
+
+constexpr OpDef kCumsum = DefineOp<Cumsum, InferCumsum, CumsumReference>(
+    {.name = "CUMSUM", .types = kUnquantizedNumbers, .planning_operands = Operands(1)});
 
 }  // namespace octavo::ops

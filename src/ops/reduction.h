@@ -21,6 +21,15 @@ extern const OpDef kReduceMin;
 extern const OpDef kReduceAny;
 extern const OpDef kReduceAll;
 
+struct Cumsum {
+  // Each sum leaves out its own element.
+  bool exclusive = false;
+  // The sums run from the end of the axis.
+  bool reverse = false;
+};
+// Operands: input; the axis.
+extern const OpDef kCumsum;
+
 // The quantized MEAN of `count` values is Rescale(their sum, this), with the values taken from
 // their zero point and the sum wrapped to 32 bits. The mantissa may be as low as 2^29.
 Multiplier ScaleMean(const TensorType& input, const TensorType& output, int64_t count);

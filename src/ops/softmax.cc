@@ -10,20 +10,10 @@
 #include "numerics/interpolated_table.h"
 #include "numerics/transcendental.h"
 #include "ops/elementwise.h"
+#include "ops/rows.h"
 
 namespace octavo::ops {
 namespace {
-
-// Calls `work(row, results)` for each row along the last axis.
-template <class In, class Out, class Work>
-void ForEachRow(const Call& call, const Work& work) {
-  const auto values = call.Input(0).values<In>();
-  const auto results = call.Output().values<Out>();
-  const auto length = static_cast<size_t>(call.Input(0).shape().back());
-  for (size_t start = 0; start < values.size(); start += length) {
-    work(values.subspan(start, length), results.subspan(start, length));
-  }
-}
 
 // The exponentials of 8-bit logits, by their distance in steps below the largest of their row.
 class Exponentials {
@@ -92,10 +82,10 @@ Multiplier ScaleToTable(const TensorType& logits, float beta) {
 }
 
 void SoftmaxOfInt16(float beta, const Call& call) {
-  static const InterpolatedTable kExp(
-      +[](double x) { return std::exp(x); }, {-10.0, 0.0}, 2.0);
-  static const InterpolatedTable kOneOverOnePlus(
-      +[](double x) { return 1 / (1 + x); }, {0.0, 1.0}, 2.0);
+  static const InterpolatedTable kExp([](double x) { return std::exp(x); }, Bounds<double>{-10, 0},
+                                      2.0);
+  static const InterpolatedTable kOneOverOnePlus([](double x) { return 1 / (1 + x); },
+                                                 Bounds<double>{0, 1}, 2.0);
   const Multiplier to_table = ScaleToTable(*call.Input(0).type, beta);
   ForEachRow<int16_t, int16_t>(call, [&](std::span<const int16_t> row, std::span<int16_t> results) {
     const int16_t largest = std::ranges::max(row);
@@ -114,14 +104,8 @@ void SoftmaxOfInt16(float beta, const Call& call) {
   });
 }
 
-const TensorType& CheckLogits(const Inference& types, TypeSet accepted) {
-  const TensorType& logits = types.Input(0, "input", {.types = accepted, .scaled = true});
-  if (logits.shape.rank() == 0) Fail("the input is a scalar, but must have an axis to normalize");
-  return logits;
-}
-
 void InferSoftmax(const Softmax& softmax, Inference& types) {
-  const TensorType& logits = CheckLogits(types, kFloatOrQuantized);
+  const TensorType& logits = CheckRows(types, {.types = kFloatOrQuantized, .scaled = true});
   const bool bytes = kEightBit.contains(logits.dtype);
   const TensorType& output = types.Declared(
       0, {.types = bytes ? logits.dtype | DataType::kInt16 : logits.dtype, .scaled = true});
@@ -157,7 +141,7 @@ void SoftmaxReference(const Softmax& softmax, const Call& call) {
 }
 
 void InferLogSoftmax(const Softmax& /*softmax*/, Inference& types) {
-  CheckLogits(types, kFloatOrEightBit);
+  CheckRows(types, {.types = kFloatOrEightBit});
   const UnaryTypes found = InferUnary(types, kFloatOrEightBit);
   if (found.quantized()) {
     RequireFixedScale(found.output, 0x1p-4F, IntegerBounds(found.output.dtype).highest);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/op.h"
+
+// Smooth functions of one operand, whose quantized forms are defined by tables.
+namespace octavo::ops {
+
+// These have NoAttributes.
+extern const OpDef kLogistic;
+extern const OpDef kTanh;
+extern const OpDef kElu;
+extern const OpDef kExp;
+extern const OpDef kLog;
+extern const OpDef kRsqrt;
+
+struct Gelu {
+  // Uses tanh in place of the error function.
+  bool approximate = false;
+};
+extern const OpDef kGelu;
+
+}  // namespace octavo::ops

@@ -1,0 +1,85 @@
+#include "ops/normalization.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+
+#include "base/error.h"
+#include "numerics/transcendental.h"
+#include "ops/elementwise.h"
+#include "ops/rows.h"
+
+namespace octavo::ops {
+namespace {
+
+float SumOfSquares(std::span<const float> values) {
+  return std::inner_product(values.begin(), values.end(), values.begin(), 0.0F);
+}
+
+void InferL2(const NoAttributes& /*attributes*/, Inference& types) {
+  CheckRows(types, {.types = kFloatOrEightBit});
+  const UnaryTypes found = InferUnary(types, kFloatOrEightBit);
+  if (found.quantized()) {
+    RequireFixedScale(found.output, 0x1p-7F, found.output.dtype == DataType::kUint8 ? 128 : 0);
+  }
+}
+
+template <class T>
+void NormalizeBytes(const Call& call) {
+  const int32_t input_zero = call.Input(0).quantization().zero_point();
+  const int32_t result_zero = call.Output().quantization().zero_point();
+  ForEachRow<T, T>(call, [&](std::span<const T> row, std::span<T> results) {
+    int64_t squares = 0;
+    for (const T x : row) squares += (x - input_zero) * (x - input_zero);
+    const Multiplier inverse = FixedInverseSqrt(squares);
+    // The factor of 128 enters at different points, which round differently.
+    std::ranges::transform(row, results.begin(), [&](T x) {
+      return Saturate<T>(result_zero +
+                         (std::is_signed_v<T>
+                              ? Rescale(x - input_zero, {inverse.mantissa, inverse.exponent + 7})
+                              : Rescale((x - input_zero) * 128, inverse)));
+    });
+  });
+}
+
+void L2Reference(const NoAttributes& /*attributes*/, const Call& call) {
+  if (TypesOfUnary(call).quantized()) {
+    Dispatch<kEightBit>(call.Input(0).dtype(), [&]<class T>() { NormalizeBytes<T>(call); });
+    return;
+  }
+  ForEachRow<float, float>(call, [](std::span<const float> row, std::span<float> results) {
+    constexpr float kShortest = 1e-6F;
+    const float length = std::max(std::sqrt(SumOfSquares(row)), kShortest);
+    std::ranges::transform(row, results.begin(), [=](float x) { return x / length; });
+  });
+}
+
+void InferLocalResponse(const LocalResponse& response, Inference& types) {
+  if (response.radius < 0) Fail("the radius is {}, but must not be negative", response.radius);
+  CheckRows(types, {.types = DataType::kFloat32});
+  InferUnary(types, DataType::kFloat32);
+}
+
+void LocalResponseReference(const LocalResponse& response, const Call& call) {
+  const auto radius = static_cast<size_t>(response.radius);
+  ForEachRow<float, float>(call, [&](std::span<const float> row, std::span<float> results) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const size_t begin = i - std::min(i, radius);
+      const size_t end = std::min(i + radius + 1, row.size());
+      const float squares = SumOfSquares(row.subspan(begin, end - begin));
+      results[i] = row[i] * std::pow(response.bias + response.alpha * squares, -response.beta);
+    }
+  });
+}
+
+}  // namespace
+
+constexpr OpDef kL2Normalization = DefineOp<NoAttributes, InferL2, L2Reference>(
+    {.name = "L2_NORMALIZATION", .types = kFloatOrEightBit, .scales = ScaleRule::kSignedUnit});
+
+constexpr OpDef kLocalResponseNormalization =
+    DefineOp<LocalResponse, InferLocalResponse, LocalResponseReference>(
+        {.name = "LOCAL_RESPONSE_NORMALIZATION", .types = DataType::kFloat32});
+
+}  // namespace octavo::ops
