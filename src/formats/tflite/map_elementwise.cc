@@ -1,4 +1,4 @@
-// Arithmetic, activations, conversions and reductions.
+// ADD, SUB and MUL, the common activations, and quantization.
 #include <algorithm>
 #include <array>
 
@@ -6,7 +6,6 @@
 #include "ops/arithmetic.h"
 #include "ops/conversion.h"
 #include "ops/rectifier.h"
-#include "ops/reduction.h"
 #include "ops/softmax.h"
 
 namespace octavo::tflite {
@@ -66,10 +65,6 @@ int DequantizeVersion(const NodeView& view) {
 
 void SoftmaxFields(ops::Softmax& softmax, Options& options) { options.Field(0, softmax.beta); }
 
-void ReductionFields(ops::Reduction& reduction, Options& options) {
-  options.Field(0, reduction.keep_dims);
-}
-
 constexpr auto kMappings = std::to_array<Mapping>({
     {.op = &ops::kAdd,
      .table = OptionsTable::kAdd,
@@ -88,17 +83,13 @@ constexpr auto kMappings = std::to_array<Mapping>({
      .version = MulVersion},
     {.op = &ops::kRelu, .since = {.uint8 = 2, .int8 = 2, .int16 = 3}},
     {.op = &ops::kRelu6, .since = {.int8 = 2, .int16 = 3}},
-    {.op = &ops::kReluN1To1, .litert_lacks = DataType::kInt16},
+    {.op = &ops::kReluN1To1},
     {.op = &ops::kSoftmax,
      .table = OptionsTable::kSoftmax,
      .fields = WithFields<ops::Softmax, SoftmaxFields>,
      .since = {.int8 = 2, .int16 = 3}},
     {.op = &ops::kQuantize, .version = QuantizeVersion},
     {.op = &ops::kDequantize, .since = {.int8 = 2, .int16 = 3}, .version = DequantizeVersion},
-    {.op = &ops::kMean,
-     .table = OptionsTable::kReducer,
-     .fields = WithFields<ops::Reduction, ReductionFields>,
-     .since = {.int8 = 2, .int16 = 3}},
 });
 
 }  // namespace

@@ -3,9 +3,12 @@
 #include <array>
 
 #include "formats/tflite/mapping.h"
+#include "ops/batch_matmul.h"
 #include "ops/convolution.h"
 #include "ops/fully_connected.h"
 #include "ops/pool.h"
+#include "ops/resize.h"
+#include "ops/transposed_convolution.h"
 
 namespace octavo::tflite {
 namespace {
@@ -73,6 +76,23 @@ int DepthwiseVersion(const NodeView& view) {
        {HasFourBitWeights(view), 7}});
 }
 
+void TransposedFields(ops::Convolution& convolution, Options& options) {
+  PaddingAndStride(convolution.window, options);
+  options.Field(3, convolution.activation);
+  SumType(options, 4, convolution.int32_sums);
+}
+
+int TransposedVersion(const NodeView& view) {
+  const auto& convolution = view.node.get<ops::Convolution>();
+  return VersionFor({{view.Input(1).dtype == DataType::kInt8, 2},
+                     {view.node.has_input(2), 3},
+                     {convolution.activation != ops::Activation::kNone, 4},
+                     {convolution.int32_sums, 5}});
+}
+
+// Files have the output shape, the weights, the image and the bias.
+constexpr std::array<size_t, 4> kTransposedOrder = {3, 1, 0, 2};
+
 void FullyConnectedFields(ops::FullyConnected& layer, Options& options) {
   bool shuffled = false;
   options.Field(0, layer.activation);
@@ -91,6 +111,26 @@ int FullyConnectedVersion(const NodeView& view) {
                      {layer.int32_sums, 11},
                      {IsHybridPerChannel(view), 12},
                      {HasFourBitWeights(view) && view.Input(0).dtype == DataType::kInt16, 13}});
+}
+
+void BatchMatMulFields(ops::BatchMatMul& product, Options& options) {
+  options.Field(0, product.transpose_left);
+  options.Field(1, product.transpose_right);
+}
+
+// The two tables have the same fields, from different ids.
+template <int kFirstId>
+void ResizeFields(ops::Resize& resize, Options& options) {
+  options.Field(kFirstId, resize.align_corners);
+  options.Field(kFirstId + 1, resize.half_pixel_centers);
+}
+
+int BilinearVersion(const NodeView& view) {
+  return view.node.get<ops::Resize>().half_pixel_centers ? 3 : 1;
+}
+
+int NearestVersion(const NodeView& view) {
+  return view.node.get<ops::Resize>().align_corners ? 3 : BilinearVersion(view);
 }
 
 void PoolFields(ops::Pool& pool, Options& options) {
@@ -123,6 +163,29 @@ constexpr auto kMappings = std::to_array<Mapping>({
      .table = OptionsTable::kPool2D,
      .fields = WithFields<ops::Pool, PoolFields>,
      .since = {.int8 = 2, .int16 = 3}},
+    {.op = &ops::kL2Pool2D,
+     .table = OptionsTable::kPool2D,
+     .fields = WithFields<ops::Pool, PoolFields>},
+    {.op = &ops::kTransposeConv,
+     .table = OptionsTable::kTransposeConv,
+     .fields = WithFields<ops::Convolution, TransposedFields>,
+     .version = TransposedVersion,
+     .operand_order = kTransposedOrder},
+    {.op = &ops::kBatchMatMul,
+     .table = OptionsTable::kBatchMatMul,
+     .fields = WithFields<ops::BatchMatMul, BatchMatMulFields>,
+     .since = {.int8 = 2, .int16 = 3},
+     .litert_lacks = DataType::kUint8},
+    {.op = &ops::kResizeBilinear,
+     .table = OptionsTable::kResizeBilinear,
+     .fields = WithFields<ops::Resize, ResizeFields<2>>,
+     .since = {.int8 = 2, .int16 = 4},
+     .version = BilinearVersion},
+    {.op = &ops::kResizeNearest,
+     .table = OptionsTable::kResizeNearestNeighbor,
+     .fields = WithFields<ops::Resize, ResizeFields<0>>,
+     .since = {.int8 = 2, .int16 = 4},
+     .version = NearestVersion},
 });
 
 }  // namespace

@@ -30,6 +30,8 @@ const Mapping* FindMapping(std::string_view name) {
   for (const auto family : {
            LayerMappings,
            ElementwiseMappings,
+           FunctionMappings,
+           ReductionMappings,
            MovementMappings,
        }) {
     for (const Mapping& mapping : family()) {
@@ -37,6 +39,25 @@ const Mapping* FindMapping(std::string_view name) {
     }
   }
   return nullptr;
+}
+
+std::vector<ValueId> ToOperandOrder(const Mapping& mapping, std::vector<ValueId> stored) {
+  const std::span<const size_t> order = mapping.operand_order;
+  stored.resize(std::max(stored.size(), order.size()), kAbsent);
+  std::vector<ValueId> operands = stored;
+  for (size_t slot = 0; slot < order.size(); ++slot) operands[order[slot]] = stored[slot];
+  return operands;
+}
+
+std::vector<ValueId> ToFileOrder(const Mapping& mapping, std::vector<ValueId> operands) {
+  if (mapping.operand_order.empty()) return operands;
+  std::vector<ValueId> stored;
+  for (const size_t operand : mapping.operand_order) {
+    stored.push_back(operand < operands.size() ? operands[operand] : kAbsent);
+  }
+  // Old versions of an operator do not know its optional last input.
+  if (stored.back() == kAbsent) stored.pop_back();
+  return stored;
 }
 
 int LowestVersion(const Mapping& mapping, const NodeView& view) {

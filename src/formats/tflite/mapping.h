@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "formats/tflite/options.h"
 #include "ops/op.h"
@@ -36,6 +37,9 @@ struct Mapping {
 
   // Types in OpDef::types for which LiteRT has no kernel.
   TypeSet litert_lacks;
+
+  // Which operand each of the file's inputs is, if their orders differ.
+  std::span<const size_t> operand_order;
 };
 
 // Mapping::fields for an operator with an attribute struct. Without it, an operator has
@@ -56,10 +60,16 @@ int VersionFor(std::initializer_list<Feature> features);
 // One list for each family of operators, in the map_*.cc files. mapping.cc joins them.
 std::span<const Mapping> LayerMappings();
 std::span<const Mapping> ElementwiseMappings();
+std::span<const Mapping> FunctionMappings();
+std::span<const Mapping> ReductionMappings();
 std::span<const Mapping> MovementMappings();
 
 // Null if the format or Octavo has no such operator.
 const Mapping* FindMapping(std::string_view name);
+
+// These put a node's inputs from the file's order into the operator's, and back.
+std::vector<ValueId> ToOperandOrder(const Mapping& mapping, std::vector<ValueId> stored);
+std::vector<ValueId> ToFileOrder(const Mapping& mapping, std::vector<ValueId> operands);
 
 int LowestVersion(const Mapping& mapping, const NodeView& view);
 

@@ -165,6 +165,7 @@ class Reader {
 
     std::string lack(kind.detail);
     if (kind.mapping != nullptr) {
+      node.inputs = ToOperandOrder(*kind.mapping, std::move(node.inputs));
       lack = WhyTensorsAreUnsupported(stored_graph, graph, node);
       if (lack.empty()) {
         lack = InContext(

@@ -159,7 +159,7 @@ class Writer {
       tensors.push_back(WriteTensor({name, type}));
     }
     const auto intermediates = steps.empty() ? 0 : builder_.CreateVector(steps);
-    const auto inputs = builder_.CreateVector(Renumber(view.node.inputs));
+    const auto inputs = builder_.CreateVector(Renumber(ToFileOrder(*mapping, view.node.inputs)));
     const auto outputs = builder_.CreateVector(Renumber(view.node.outputs));
     return wire::CreateNode(builder_, kind, inputs, outputs, static_cast<uint8_t>(mapping->table),
                             options.table, options.custom, intermediates);
