@@ -10,18 +10,17 @@
 namespace octavo::ops {
 namespace {
 
-bool ScalesDiffer(const TensorType& a, const TensorType& b) {
-  return kQuantized.contains(a.dtype) && !a.quantization.empty() && !b.quantization.empty() &&
-         a.quantization != b.quantization;
-}
-
 // Checks that the operands differ at most in their size along `free_axis`, and sums that size.
 int64_t CheckParts(const Inference& types, int free_axis) {
   const TensorType& first = types.Input(0, "input");
+  types.Declared(0, {.types = first.dtype});
   int64_t total = 0;
   for (size_t index = 0; index < types.input_count(); ++index) {
     const TensorType& part =
         types.Input(index, "input", {.rank = first.shape.rank(), .types = first.dtype});
+    if (first.dtype != DataType::kUint8 && ScalesDiffer(part, types.Declared())) {
+      Fail("input {} has another scale or zero point than the output, which only uint8 may", index);
+    }
     for (int axis = 0; axis < part.shape.rank(); ++axis) {
       if (axis == free_axis) {
         total += part.shape[axis];
@@ -43,13 +42,6 @@ void InferConcatenation(const AlongAxis& along, Inference& types) {
   const int64_t total = CheckParts(types, axis);
   shape[axis] = scalars ? static_cast<int64_t>(types.input_count()) : total;
   types.SetOutput(0, first.dtype, shape);
-
-  if (first.dtype == DataType::kUint8) return;
-  for (size_t index = 0; index < types.input_count(); ++index) {
-    if (ScalesDiffer(types.Input(index, "input"), types.Declared())) {
-      Fail("input {} has another scale or zero point than the output, which only uint8 may", index);
-    }
-  }
 }
 
 void InferPack(const AlongAxis& along, Inference& types) {

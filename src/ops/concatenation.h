@@ -1,15 +1,11 @@
 #pragma once
 
-#include <cstdint>
-
+#include "ops/movement.h"
 #include "ops/op.h"
 
 namespace octavo::ops {
 
-// The axis along which tensors are joined or parted. It may count from the back.
-struct AlongAxis {
-  int64_t axis = 0;
-};
+// Both have AlongAxis.
 
 // Operands: any number, alike but for their size along the axis. uint8 operands are rescaled to
 // the result's scale, and other quantized types must have it already.

@@ -31,9 +31,7 @@ std::vector<int64_t> InferPadded(Inference& types) {
 
 void InferPad(const NoAttributes& /*none*/, Inference& types) {
   InferPadded(types);
-  if (!types.Has(2)) return;
-  const Shape& shape = types.Input(2, "fill value", {.types = types.Declared().dtype}).shape;
-  if (shape.count() != 1) Fail("the fill value has shape {}, but must be one", ToString(shape));
+  if (types.Has(2)) OneValue(types, 2, "fill value");
 }
 
 void InferMirrorPad(const MirrorPad& pad, Inference& types) {

@@ -91,6 +91,19 @@ void StridedCopy::Run(const Operand& from, int64_t from_start, const Result& to,
   }
 }
 
+void StridedView::AddAxis(int64_t size, int64_t stride) {
+  shape.push_back(size);
+  strides[shape.rank() - 1] = stride;
+}
+
+void StridedView::CopyTo(const Operand& source, const Result& result) const {
+  const Strides dense = StridesOf(shape);
+  StridedCopy copy;
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    copy.Axis(shape[axis], strides[axis], dense[axis]);
+  copy.Run(source, start, result, 0);
+}
+
 void Fill(const Result& result, const std::byte* element) {
   const std::span<std::byte> bytes = result.bytes();
   if (bytes.empty()) return;

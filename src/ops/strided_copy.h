@@ -35,6 +35,17 @@ class StridedCopy {
   bool empty_ = false;
 };
 
+// A tensor whose elements are those of another, picked by a start and a stride for each axis.
+struct StridedView {
+  Shape shape;
+  Strides strides{};
+  int64_t start = 0;
+
+  void AddAxis(int64_t size, int64_t stride);
+  // Writes the elements in order. The result may have another shape with as many elements.
+  void CopyTo(const Operand& source, const Result& result) const;
+};
+
 // Sets every element to the one at `element`.
 void Fill(const Result& result, const std::byte* element);
 

@@ -1,11 +1,14 @@
-// Operators that move elements or work on shapes.
+// Operators that reshape, pad, join, repeat or rearrange tensors.
 #include <array>
 
 #include "formats/tflite/mapping.h"
 #include "ops/activation.h"
 #include "ops/concatenation.h"
 #include "ops/pad.h"
+#include "ops/repeat.h"
 #include "ops/reshape.h"
+#include "ops/space_batch.h"
+#include "ops/transpose.h"
 
 namespace octavo::tflite {
 namespace {
@@ -30,6 +33,19 @@ void PackFields(ops::AlongAxis& along, Options& options) {
   options.Field(1, along.axis);
 }
 
+int TransposeVersion(const NodeView& view) {
+  const int rank = view.Input(0).shape.rank();
+  return VersionFor(
+      {{rank > 4, 4}, {rank > 5, 6}, {view.Input(0).quantization.four_bit, 7}, {rank > 6, 8}});
+}
+
+void BlocksFields(ops::Blocks& blocks, Options& options) { options.Field(0, blocks.size); }
+
+int SpaceBatchVersion(const NodeView& view) { return view.Input(0).shape.rank() != 4 ? 3 : 1; }
+
+// Its first version was withdrawn.
+int BroadcastToVersion(const NodeView& /*view*/) { return 2; }
+
 constexpr auto kMappings = std::to_array<Mapping>({
     {.op = &ops::kReshape,
      .table = OptionsTable::kReshape,
@@ -52,6 +68,28 @@ constexpr auto kMappings = std::to_array<Mapping>({
      .table = OptionsTable::kPack,
      .fields = WithFields<ops::AlongAxis, PackFields>,
      .since = {.int8 = 2, .int16 = 3}},
+    {.op = &ops::kTranspose,
+     .since = {.int8 = 2, .int16 = 5, .boolean = 3},
+     .version = TransposeVersion},
+    {.op = &ops::kSpaceToDepth,
+     .table = OptionsTable::kSpaceToDepth,
+     .fields = WithFields<ops::Blocks, BlocksFields>,
+     .since = {.int8 = 2},
+     .litert_lacks = DataType::kInt16},
+    {.op = &ops::kDepthToSpace,
+     .table = OptionsTable::kDepthToSpace,
+     .fields = WithFields<ops::Blocks, BlocksFields>,
+     .since = {.int8 = 2},
+     .litert_lacks = DataType::kInt16},
+    {.op = &ops::kSpaceToBatchNd, .since = {.int8 = 2, .int16 = 4}, .version = SpaceBatchVersion},
+    {.op = &ops::kBatchToSpaceNd, .since = {.int8 = 2, .int16 = 4}, .version = SpaceBatchVersion},
+    {.op = &ops::kTile, .since = {.int8 = 3}, .litert_lacks = DataType::kInt16},
+    {.op = &ops::kBroadcastTo, .since = {.int8 = 3, .int16 = 3}, .version = BroadcastToVersion},
+    {.op = &ops::kFill,
+     .since = {.int8 = 3, .int16 = 3, .boolean = 2},
+     .main_operand = 1,
+     .litert_lacks = DataType::kUint8},
+    {.op = &ops::kZerosLike, .litert_lacks = kQuantized},
 });
 
 }  // namespace

@@ -33,6 +33,8 @@ const Mapping* FindMapping(std::string_view name) {
            FunctionMappings,
            ReductionMappings,
            MovementMappings,
+           IndexingMappings,
+           CompositeMappings,
        }) {
     for (const Mapping& mapping : family()) {
       if (mapping.op->name == name) return &mapping;

@@ -63,6 +63,8 @@ std::span<const Mapping> ElementwiseMappings();
 std::span<const Mapping> FunctionMappings();
 std::span<const Mapping> ReductionMappings();
 std::span<const Mapping> MovementMappings();
+std::span<const Mapping> IndexingMappings();
+std::span<const Mapping> CompositeMappings();
 
 // Null if the format or Octavo has no such operator.
 const Mapping* FindMapping(std::string_view name);

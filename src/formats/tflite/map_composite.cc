@@ -1,0 +1,66 @@
+// Operators that stand for a whole part of a network.
+#include <array>
+
+#include "formats/tflite/mapping.h"
+#include "ops/detection.h"
+#include "ops/lstm.h"
+
+namespace octavo::tflite {
+namespace {
+
+// The field holds one of the fused activations, or a further code for tanh.
+void LstmActivation(ops::Lstm& lstm, Options& options) {
+  constexpr uint8_t kTanh = 4;
+  uint8_t code = lstm.tanh ? kTanh : 0;
+  options.Field(0, code);
+  lstm.tanh = code == kTanh;
+  if (!lstm.tanh) options.Field(0, lstm.activation);
+}
+
+void LstmFields(ops::Lstm& lstm, Options& options) {
+  bool diagonal = false;
+  LstmActivation(lstm, options);
+  options.Field(1, lstm.cell_clip);
+  options.Field(2, lstm.projection_clip);
+  options.Field(3, lstm.time_major);
+  options.Field(4, lstm.asymmetric_inputs);
+  options.Field(5, diagonal);
+  options.Intermediates(lstm.intermediates);
+  if (diagonal) options.Refuse("diagonal recurrent weights");
+}
+
+int LstmVersion(const NodeView& view) {
+  const bool hybrid =
+      view.Input(0).dtype == DataType::kFloat32 && view.Input(2).dtype == DataType::kInt8;
+  return VersionFor({{hybrid, 2}, {hybrid && view.node.get<ops::Lstm>().asymmetric_inputs, 3}});
+}
+
+void DetectionFields(ops::Detection& detection, Options& options) {
+  options.Custom("num_classes", detection.classes);
+  options.Custom("max_detections", detection.max_detections);
+  options.Custom("nms_score_threshold", detection.score_threshold);
+  options.Custom("nms_iou_threshold", detection.overlap_threshold);
+  options.Custom("use_regular_nms", detection.per_class);
+  options.Custom("detections_per_class", detection.detections_per_class);
+  options.Custom("max_classes_per_detection", detection.classes_per_detection);
+  options.Custom("y_scale", detection.y_scale);
+  options.Custom("x_scale", detection.x_scale);
+  options.Custom("h_scale", detection.height_scale);
+  options.Custom("w_scale", detection.width_scale);
+}
+
+constexpr auto kMappings = std::to_array<Mapping>({
+    {.op = &ops::kUnidirectionalSequenceLstm,
+     .table = OptionsTable::kSequenceLstm,
+     .fields = WithFields<ops::Lstm, LstmFields>,
+     .version = LstmVersion},
+    {.op = &ops::kDetectionPostProcess,
+     .fields = WithFields<ops::Detection, DetectionFields>,
+     .litert_lacks = DataType::kInt8},
+});
+
+}  // namespace
+
+std::span<const Mapping> CompositeMappings() { return kMappings; }
+
+}  // namespace octavo::tflite
