@@ -1,0 +1,12 @@
+#pragma once
+
+// The whole library.
+#include "octavo/bench.h"
+#include "octavo/data.h"
+#include "octavo/error.h"
+#include "octavo/evaluate.h"
+#include "octavo/inspect.h"
+#include "octavo/model.h"
+#include "octavo/quantize.h"
+#include "octavo/session.h"
+#include "octavo/tensor.h"

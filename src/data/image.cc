@@ -1,0 +1,243 @@
+#include "data/image.h"
+
+#include <libexif/exif-data.h>
+#include <png.h>
+#include <stb/stb_image.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+
+// These need <cstdio> first, and each other in this order.
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+// The decoders' error callbacks must not return. They throw, which unwinds through the C code.
+namespace octavo::data {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kJpegMagic = "\xFF\xD8\xFF";
+constexpr std::string_view kPngMagic = "\x89PNG";
+constexpr std::string_view kExifMagic = "Exif\0\0"sv;
+constexpr int64_t kMaxPixels = int64_t{1} << 28;
+
+bool StartsBmp(std::string_view start) {
+  // Text can begin with "BM" too, but has no zeros where the header's reserved bytes are.
+  return start.starts_with("BM") && start.find('\0') != std::string_view::npos;
+}
+
+struct Decoded {
+  Tensor pixels;
+  std::string exif;
+};
+
+const uint8_t* AsBytes(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+Tensor BlankImage(int64_t height, int64_t width) {
+  if (height * width > kMaxPixels) {
+    Fail("the image is {}x{}, past the limit of {} pixels", height, width, kMaxPixels);
+  }
+  return Tensor(DataType::kUint8, {height, width, 3});
+}
+
+[[noreturn]] void FailDamaged(std::string_view format, std::string_view cause) {
+  Fail("the {} image is truncated or damaged: {}", format, cause);
+}
+
+[[noreturn]] void OnJpegError(j_common_ptr jpeg) {
+  char message[JMSG_LENGTH_MAX];
+  jpeg->err->format_message(jpeg, message);
+  FailDamaged("JPEG", static_cast<const char*>(message));
+}
+
+// libjpeg only warns of missing data, and fills in grey.
+void OnJpegMessage(j_common_ptr jpeg, int /*level*/) {
+  const int code = jpeg->err->msg_code;
+  if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE) {
+    OnJpegError(jpeg);
+  }
+}
+
+// JPEG files store CMYK inverted, so each value is the share of light that an ink lets through.
+void CmykToRgb(const std::vector<uint8_t>& cmyk, uint8_t* rgb) {
+  for (size_t pixel = 0; pixel < cmyk.size(); pixel += 4) {
+    for (size_t ink = 0; ink < 3; ++ink) *rgb++ = (cmyk[pixel + ink] * cmyk[pixel + 3] + 127) / 255;
+  }
+}
+
+Decoded DecodeJpeg(std::string_view file) {
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct jpeg{};
+  jpeg.err = jpeg_std_error(&errors);
+  errors.error_exit = OnJpegError;
+  errors.emit_message = OnJpegMessage;
+  const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> cleanup(
+      &jpeg, jpeg_destroy_decompress);
+  jpeg_create_decompress(&jpeg);
+  jpeg_mem_src(&jpeg, AsBytes(file), file.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, UINT16_MAX);
+  jpeg_read_header(&jpeg, TRUE);
+
+  Decoded image{BlankImage(jpeg.image_height, jpeg.image_width)};
+  for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (text.starts_with(kExifMagic)) image.exif = text;
+  }
+
+  const bool is_cmyk = jpeg.out_color_space == JCS_CMYK;
+  if (!is_cmyk) jpeg.out_color_space = JCS_RGB;
+  jpeg_start_decompress(&jpeg);
+  std::vector<uint8_t> cmyk(is_cmyk ? size_t{4} * jpeg.output_width : 0);
+  for (size_t y = 0; y < jpeg.output_height; ++y) {
+    uint8_t* rgb = &image.pixels.values<uint8_t>()[y * jpeg.output_width * 3];
+    uint8_t* row = is_cmyk ? cmyk.data() : rgb;
+    jpeg_read_scanlines(&jpeg, &row, 1);
+    if (is_cmyk) CmykToRgb(cmyk, rgb);
+  }
+  return image;
+}
+
+void ReadPngBytes(png_structp png, png_bytep target, size_t size) {
+  auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
+  if (size > rest.size()) png_error(png, "the file ends early");
+  std::memcpy(target, rest.data(), size);
+  rest.remove_prefix(size);
+}
+
+Decoded DecodePng(std::string_view file) {
+  struct Reader {
+    ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
+
+    png_structp png = png_create_read_struct(
+        PNG_LIBPNG_VER_STRING, nullptr,
+        [](png_structp, const char* cause) { FailDamaged("PNG", cause); },
+        [](png_structp, const char*) {});
+    png_infop info = png_create_info_struct(png);
+  } reader;
+  png_structp png = reader.png;
+  if (reader.info == nullptr) throw std::bad_alloc();
+
+  png_set_read_fn(png, &file, ReadPngBytes);
+  png_read_info(png, reader.info);
+  png_set_expand(png);
+  png_set_scale_16(png);
+  png_set_strip_alpha(png);
+  png_set_gray_to_rgb(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, reader.info);
+
+  const size_t width = png_get_image_width(png, reader.info);
+  std::vector<png_bytep> rows(png_get_image_height(png, reader.info));
+  Decoded image{BlankImage(std::ssize(rows), width)};
+  for (size_t y = 0; y < rows.size(); ++y) rows[y] = &image.pixels.values<uint8_t>()[y * width * 3];
+  png_read_image(png, rows.data());
+  png_read_end(png, reader.info);
+
+  png_bytep exif = nullptr;
+  png_uint_32 exif_size = 0;
+  if (png_get_eXIf_1(png, reader.info, &exif_size, &exif) != 0) {
+    image.exif = std::string(kExifMagic).append(exif, exif + exif_size);
+  }
+  return image;
+}
+
+Decoded DecodeBmp(std::string_view file) {
+  int width = 0;
+  int height = 0;
+  const int size = static_cast<int>(std::min<size_t>(file.size(), INT32_MAX));
+  if (stbi_info_from_memory(AsBytes(file), size, &width, &height, nullptr) == 0) {
+    Fail("the BMP image is damaged or compressed");
+  }
+  // A negative height means that the top row comes first.
+  Decoded image{BlankImage(std::abs(int64_t{height}), width)};
+
+  // stb reads zeros past the end of a file, so its reads are watched.
+  static constexpr stbi_io_callbacks kCallbacks = {
+      [](void* state, char* target, int wanted) {
+        auto& rest = *static_cast<std::string_view*>(state);
+        const size_t count = rest.copy(target, wanted);
+        rest = count == 0 ? std::string_view() : rest.substr(count);
+        return static_cast<int>(count);
+      },
+      [](void* state, int count) {
+        auto& rest = *static_cast<std::string_view*>(state);
+        rest.remove_prefix(std::min<size_t>(count, rest.size()));
+      },
+      [](void* state) { return static_cast<int>(static_cast<std::string_view*>(state)->empty()); }};
+  const std::unique_ptr<void, void (*)(void*)> pixels(
+      stbi_load_from_callbacks(&kCallbacks, &file, &width, &height, nullptr, 3), stbi_image_free);
+  if (pixels == nullptr) Fail("the BMP image is damaged or compressed");
+  if (file.data() == nullptr) FailDamaged("BMP", "the file ends early");
+  if (image.pixels.shape() != Shape{height, width, 3}) FailDamaged("BMP", "its size is unclear");
+  std::ranges::copy_n(static_cast<const std::byte*>(pixels.get()), image.pixels.bytes().size(),
+                      image.pixels.bytes().begin());
+  return image;
+}
+
+// From 1, which is upright, to 8.
+int Orientation(const std::string& exif) {
+  if (exif.empty()) return 1;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> tags(
+      exif_data_new_from_data(AsBytes(exif), exif.size()), exif_data_unref);
+  const ExifEntry* entry =
+      tags ? exif_content_get_entry(tags->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
+  return exif_get_short(entry->data, exif_data_get_byte_order(tags.get()));
+}
+
+Tensor Upright(Tensor image, int orientation) {
+  if (orientation < 2 || orientation > 8) return image;
+  const bool transposed = orientation >= 5;
+  const bool flip_rows =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool flip_columns = orientation == 2 || orientation == 3 || orientation >= 7;
+
+  const int64_t height = image.shape()[0];
+  const int64_t width = image.shape()[1];
+  Tensor result = transposed ? BlankImage(width, height) : BlankImage(height, width);
+  const std::byte* pixel = image.bytes().data();
+  for (int64_t y = 0; y < height; ++y) {
+    const int64_t row = flip_rows ? height - 1 - y : y;
+    for (int64_t x = 0; x < width; ++x, pixel += 3) {
+      const int64_t column = flip_columns ? width - 1 - x : x;
+      const int64_t target = transposed ? column * height + row : row * width + column;
+      std::memcpy(&result.bytes()[target * 3], pixel, 3);
+    }
+  }
+  return result;
+}
+
+Decoded Decode(std::string_view file) {
+  if (file.empty()) Fail("the file is empty");
+  if (file.starts_with(kJpegMagic)) return DecodeJpeg(file);
+  if (file.starts_with(kPngMagic)) return DecodePng(file);
+  if (StartsBmp(file)) return DecodeBmp(file);
+  Fail("this is not a JPEG, PNG or BMP image, whatever its name says");
+}
+
+}  // namespace
+
+bool StartsImage(std::string_view start) {
+  return start.starts_with(kJpegMagic) || start.starts_with(kPngMagic) || StartsBmp(start);
+}
+
+Tensor ReadImage(const std::filesystem::path& path) {
+  const SharedBytes file = MapFile(path);
+  Decoded image = Decode({reinterpret_cast<const char*>(file.data()), file.size()});
+  if (image.pixels.bytes().empty()) Fail("the image has no pixels");
+  return Upright(std::move(image.pixels), Orientation(image.exif));
+}
+
+}  // namespace octavo::data

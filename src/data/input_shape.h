@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "octavo/tensor.h"
+
+// How the shapes of data relate to the shape of a model's input.
+namespace octavo::data {
+
+struct Placement {
+  // The sample's shape at the input's rank. If the input has a batch axis, that has size 1.
+  Shape shape;
+  // How many samples one run takes.
+  int64_t batch = 1;
+};
+
+// A sample may be one row of the input or the whole of it. Axes of size 1 may be missing or extra.
+std::optional<Placement> Place(const Shape& sample, const Shape& input);
+
+struct ImageAxes {
+  int height;
+  int width;
+  std::optional<int> channels;
+
+  bool channels_first() const { return channels && *channels < height; }
+};
+
+// Nothing if an input of this shape cannot hold a grey or colour image.
+std::optional<ImageAxes> FindImageAxes(const Shape& input);
+
+// Whether data of shape `given` has its channels first where the input has them last, or the
+// reverse.
+bool HasOtherLayout(const Shape& given, const Shape& input);
+
+// `what` is the subject of the message, such as "the array".
+[[noreturn]] void FailShape(std::string_view what, const Shape& given, const TensorInfo& input);
+
+}  // namespace octavo::data

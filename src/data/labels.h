@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "data/class_names.h"
+#include "data/image_folder.h"
+#include "data/sample_source.h"
+
+// Errors from these give the cause alone.
+namespace octavo::data {
+
+// The class of each sample in a source.
+struct Labels {
+  std::vector<int64_t> classes;
+  // They were found by name among the model's classes, and so need no offset.
+  bool by_name = false;
+
+  // Appends the class that `text` gives by name or number, if it gives one.
+  bool TryAdd(std::string_view text, const ClassIndex& names);
+  // The same, throwing if it does not.
+  void Add(std::string_view text, const ClassIndex& names);
+};
+
+// From a .npy or IDX array, or a table.
+Labels ReadLabels(const std::filesystem::path& path, const SampleSource& samples,
+                  const ClassIndex& names);
+
+// From the folders that the images are in, or nothing if they all lie side by side. A folder's
+// class is the one that it names or numbers, or else its place in alphabetical order.
+std::optional<Labels> LabelsFromFolders(const ImageFolder& folder, const ClassIndex& names,
+                                        int64_t model_classes);
+
+}  // namespace octavo::data

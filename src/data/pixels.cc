@@ -1,0 +1,122 @@
+#include "data/pixels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace octavo::data {
+namespace {
+
+// Fixed-point weights make the result the same on every CPU.
+constexpr int kWeightBits = 22;
+
+// The source pixels that make one result pixel: a run from `first`, with a weight for each.
+struct Taps {
+  int64_t first = 0;
+  std::vector<int32_t> weights;
+};
+
+Taps TriangleTaps(int64_t index, int64_t from, int64_t to) {
+  const double step = static_cast<double>(from) / static_cast<double>(to);
+  const double radius = std::max(step, 1.0);
+  const double centre = (static_cast<double>(index) + 0.5) * step;
+  const auto height = [&](int64_t source) {
+    return std::max(0.0, 1 - std::abs(static_cast<double>(source) + 0.5 - centre) / radius);
+  };
+
+  Taps taps{std::max<int64_t>(std::llround(centre - radius), 0)};
+  const int64_t end = std::min<int64_t>(std::llround(centre + radius), from);
+  double total = 0;
+  for (int64_t source = taps.first; source < end; ++source) total += height(source);
+  for (int64_t source = taps.first; source < end; ++source) {
+    taps.weights.push_back(std::lround(height(source) / total * (1 << kWeightBits)));
+  }
+  return taps;
+}
+
+Tensor ResizeAxis(Tensor image, int axis, int64_t size) {
+  Shape shape = image.shape();
+  const int64_t old_size = std::exchange(shape[axis], size);
+  if (size == old_size) return image;
+  Tensor result(DataType::kUint8, shape);
+
+  std::vector<Taps> filter;
+  for (int64_t index = 0; index < size; ++index) {
+    filter.push_back(TriangleTaps(index, old_size, size));
+  }
+  const int64_t outer = axis == 0 ? 1 : shape[0];
+  const int64_t inner = axis == 0 ? shape[1] * shape[2] : shape[2];
+  const uint8_t* line = image.values<uint8_t>().data();
+  uint8_t* target = result.values<uint8_t>().data();
+  for (int64_t row = 0; row < outer; ++row, line += old_size * inner) {
+    for (const Taps& taps : filter) {
+      for (int64_t offset = 0; offset < inner; ++offset) {
+        int64_t source = taps.first * inner + offset;
+        int64_t sum = 1 << (kWeightBits - 1);
+        for (const int64_t weight : taps.weights) {
+          sum += weight * line[source];
+          source += inner;
+        }
+        *target++ = std::min<int64_t>(sum >> kWeightBits, 255);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Tensor WithChannels(Tensor image, int64_t channels) {
+  if (image.shape()[2] == channels) return image;
+  Tensor result(DataType::kUint8, {image.shape()[0], image.shape()[1], channels});
+  const std::span<const uint8_t> source = image.values<uint8_t>();
+  const std::span<uint8_t> target = result.values<uint8_t>();
+  for (size_t index = 0; index < target.size(); ++index) {
+    if (channels == 3) {
+      target[index] = source[index / 3];
+    } else {
+      // ITU-R BT.601 luma, in 16-bit fixed point.
+      const uint8_t* rgb = &source[index * 3];
+      target[index] = (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16;
+    }
+  }
+  return result;
+}
+
+Tensor Resize(Tensor image, ImageSize size) {
+  return ResizeAxis(ResizeAxis(std::move(image), 1, size.width), 0, size.height);
+}
+
+Tensor CropCentre(const Tensor& image, ImageSize size) {
+  const ImageSize whole = SizeOfImage(image);
+  if (size.height > whole.height || size.width > whole.width) {
+    Fail("cannot crop {}x{} pixels from an image of {}x{}; enlarge it first with --resize",
+         size.height, size.width, whole.height, whole.width);
+  }
+  const int64_t channels = image.shape()[2];
+  const int64_t top = (whole.height - size.height) / 2;
+  const int64_t left = (whole.width - size.width) / 2;
+  Tensor result(DataType::kUint8, {size.height, size.width, channels});
+  for (int64_t y = 0; y < size.height; ++y) {
+    std::copy_n(&image.bytes()[((top + y) * whole.width + left) * channels], size.width * channels,
+                &result.bytes()[y * size.width * channels]);
+  }
+  return result;
+}
+
+Tensor ToChannelsFirst(const Tensor& image) {
+  const Shape& shape = image.shape();
+  Tensor result(DataType::kUint8, {shape[2], shape[0], shape[1]});
+  std::byte* target = result.bytes().data();
+  for (int64_t channel = 0; channel < shape[2]; ++channel) {
+    for (int64_t pixel = 0; pixel < shape[0] * shape[1]; ++pixel) {
+      *target++ = image.bytes()[pixel * shape[2] + channel];
+    }
+  }
+  return result;
+}
+
+}  // namespace octavo::data

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// UTF-8 text files and tables. Errors give the cause alone.
+namespace octavo::data {
+
+// Only ASCII letters change.
+std::string Lowercase(std::string_view text);
+
+// Also as spreadsheets write one: "3.0", "3,00" or "+3".
+std::optional<int64_t> ParseWholeNumber(std::string_view text);
+
+// Each line without its ending and the spaces around it.
+std::vector<std::string> ReadLines(const std::filesystem::path& path);
+
+struct TableRow {
+  int64_t line = 0;
+  std::vector<std::string> cells;
+
+  std::string_view cell(size_t column) const {
+    return column < cells.size() ? std::string_view(cells[column]) : std::string_view();
+  }
+};
+
+// The rows that are not empty, split at whichever of `separators` splits the most of them, the
+// earliest if several do. If none splits most, the table has one column.
+std::vector<TableRow> ReadTable(const std::filesystem::path& path, std::string_view separators);
+
+}  // namespace octavo::data

@@ -1,0 +1,138 @@
+#include "summary/json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace octavo::summary {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Names from a model need not be valid UTF-8.
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <class Items, class Function>
+Json List(const Items& items, Function to_json) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(to_json(item));
+  return list;
+}
+
+Json OrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
+
+Json ShapeJson(const Shape& shape) {
+  return List(shape, [](int64_t size) { return size == Shape::kOpen ? Json() : Json(size); });
+}
+
+Json TensorJson(const TensorInfo& tensor) {
+  return {{"name", tensor.name},
+          {"dtype", ToString(tensor.dtype)},
+          {"shape", ShapeJson(tensor.shape)},
+          {"scale", tensor.scale},
+          {"zero_point", tensor.zero_point}};
+}
+
+Json RankingJson(const std::vector<RankedClass>& ranking) {
+  return List(ranking, [](const RankedClass& ranked) -> Json {
+    return {{"class", ranked.index},
+            {"name", ranked.name.empty() ? Json() : Json(ranked.name)},
+            {"score", ranked.score}};
+  });
+}
+
+Json OutputJson(const Output& output) {
+  Json json = TensorJson(output.info);
+  json["min"] = output.min;
+  json["max"] = output.max;
+  json["mean"] = output.mean;
+  json["top_classes"] = List(output.top_classes, RankingJson);
+  return json;
+}
+
+Json NoiseJson(const OutputNoise& output) {
+  return {{"name", output.name}, {"sqnr_db", output.sqnr_db}};
+}
+
+Json FloatLayerJson(const FloatLayer& layer) { return {{"name", layer.name}, {"op", layer.op}}; }
+
+Json LayerTimeJson(const LayerTime& layer) {
+  return {{"name", layer.name},
+          {"op", layer.op},
+          {"kernel", layer.kernel},
+          {"output_shape", ShapeJson(layer.output_shape)},
+          {"multiply_adds", layer.multiply_adds},
+          {"seconds", layer.seconds}};
+}
+
+Json SignatureJson(const SignatureInfo& signature) {
+  return {{"name", signature.name},
+          {"inputs", List(signature.inputs, TensorJson)},
+          {"outputs", List(signature.outputs, TensorJson)}};
+}
+
+Json OperatorJson(const OperatorCount& kind) {
+  return {{"op", kind.op},
+          {"count", kind.count},
+          {"supported", kind.supported},
+          {"reason", kind.reason}};
+}
+
+Json LayerJson(const LayerInfo& layer) {
+  return {{"op", layer.op}, {"inputs", layer.inputs}, {"outputs", List(layer.outputs, TensorJson)}};
+}
+
+}  // namespace
+
+std::string ToJson(const std::vector<Output>& outputs) {
+  return Dump({{"outputs", List(outputs, OutputJson)}});
+}
+
+std::string ToJson(const Quantization& quantization) {
+  const Comparison& comparison = quantization.comparison;
+  return Dump({{"path", quantization.path},
+               {"calibration_samples", quantization.calibration_samples},
+               {"float_bytes", quantization.float_bytes},
+               {"quantized_bytes", quantization.quantized_bytes},
+               {"float_seconds", comparison.float_seconds},
+               {"quantized_seconds", comparison.quantized_seconds},
+               {"compared_samples", comparison.samples},
+               {"top1_agreement", OrNull(comparison.agreement)},
+               {"outputs", List(comparison.outputs, NoiseJson)},
+               {"float_layers", List(quantization.float_layers, FloatLayerJson)},
+               {"warnings", quantization.warnings}});
+}
+
+std::string ToJson(const Evaluation& evaluation) {
+  return Dump({{"samples", evaluation.samples},
+               {"top1", OrNull(evaluation.top1)},
+               {"top5", OrNull(evaluation.top5)},
+               {"label_offset", evaluation.label_offset},
+               {"seconds_per_sample", evaluation.seconds / evaluation.samples},
+               {"predictions", evaluation.predictions},
+               {"warnings", evaluation.warnings}});
+}
+
+std::string ToJson(const Benchmark& benchmark) {
+  return Dump({{"kernels", benchmark.kernels},
+               {"threads", benchmark.threads},
+               {"runs", benchmark.runs},
+               {"setup_seconds", benchmark.setup_seconds},
+               {"min_seconds", benchmark.min_seconds},
+               {"median_seconds", benchmark.median_seconds},
+               {"p90_seconds", benchmark.p90_seconds},
+               {"layers", List(benchmark.layers, LayerTimeJson)}});
+}
+
+std::string ToJson(const Inspection& inspection, uint64_t file_bytes) {
+  return Dump({{"bytes", file_bytes},
+               {"description", inspection.description},
+               {"parameters", inspection.parameters},
+               {"inputs", List(inspection.inputs, TensorJson)},
+               {"outputs", List(inspection.outputs, TensorJson)},
+               {"signatures", List(inspection.signatures, SignatureJson)},
+               {"operators", List(inspection.operators, OperatorJson)},
+               {"layers", List(inspection.layers, LayerJson)}});
+}
+
+}  // namespace octavo::summary

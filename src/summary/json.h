@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "octavo/bench.h"
+#include "octavo/evaluate.h"
+#include "octavo/inspect.h"
+#include "summary/comparison.h"
+#include "summary/run_summary.h"
+
+// What --json prints, and Python returns as dictionaries. A number that is not finite is null.
+namespace octavo::summary {
+
+std::string ToJson(const std::vector<Output>& outputs);
+std::string ToJson(const Quantization& quantization);
+std::string ToJson(const Evaluation& evaluation);
+std::string ToJson(const Benchmark& benchmark);
+std::string ToJson(const Inspection& inspection, uint64_t file_bytes);
+
+}  // namespace octavo::summary
