@@ -85,7 +85,7 @@ class Job {
         warnings.push_back(Describe(graph_, node) + " has no int4 form, and keeps int8 weights");
       }
     }
-    if (!any_integer) warnings.emplace_back("no layer of this model has an integer form");
+    if (!any_integer) warnings.emplace_back("no layer could be quantized");
     for (const Signature& signature : module_.signatures) {
       if (signature.graph == 0) continue;
       warnings.push_back(

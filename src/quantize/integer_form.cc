@@ -32,9 +32,14 @@ bool HasIntegerOperands(const Graph& graph, const Node& node) {
   return true;
 }
 
-bool HasKernel(const Node& node, DataType type) {
-  // An int16 sum keeps its operand's scale, at which it would saturate.
-  if (type == DataType::kInt16 && IsOneOf(node, {"SUM"})) return false;
+bool HasUsableKernel(const Node& node, DataType type) {
+  // These kernels exist, but would spoil the result. The comparisons take values within 1/256 as
+  // equal, and no scale from 1 up. An int16 sum keeps its operand's scale, and so saturates. The
+  // int16 tables have too few entries to follow a steep function.
+  if (IsOneOf(node, {"EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"}) ||
+      (type == DataType::kInt16 && (IsOneOf(node, {"SUM"}) || IsSteepNearZero(node)))) {
+    return false;
+  }
   return node.op->types.contains(type) && tflite::LiteRtHasKernel(*node.op, type);
 }
 
@@ -47,11 +52,14 @@ DataType ToDataType(ActivationType type) {
 
 DataType IntegerType(const Graph& graph, const Node& node, DataType wanted) {
   if (node.op->scales != ScaleRule::kFloatOnly && HasIntegerOperands(graph, node)) {
-    if (HasKernel(node, wanted)) return wanted;
-    if (wanted == DataType::kUint8 && HasKernel(node, DataType::kInt8)) return DataType::kInt8;
+    if (HasUsableKernel(node, wanted)) return wanted;
+    if (wanted == DataType::kUint8 && HasUsableKernel(node, DataType::kInt8))
+      return DataType::kInt8;
   }
   return DataType::kFloat32;
 }
+
+bool IsSteepNearZero(const Node& node) { return IsOneOf(node, {"LOG", "RSQRT"}); }
 
 bool TakesInt4Weights(const Node& node, DataType activations) {
   return IsOneOf(node, {"CONV_2D", "FULLY_CONNECTED"}) ||
@@ -76,7 +84,9 @@ Encoding FixedEncoding(ScaleRule rule, DataType type) {
 }
 
 // The fixed-point exponentials shift their operand up, and never down.
-double FinestOperandScale(const Node& node) { return HasFixedScale(node.op->scales) ? 0x1p-18 : 0; }
+double FinestOperandScale(const Node& node) {
+  return IsOneOf(node, {"SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH"}) ? 0x1p-18 : 0;
+}
 
 // A clamp's bounds, counted in steps, must fit an int32.
 double FinestResultScale(const Node& node) {

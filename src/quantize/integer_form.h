@@ -17,6 +17,9 @@ DataType ToDataType(ActivationType type);
 // exactly. float32 if there is none.
 DataType IntegerType(const Graph& graph, const Node& node, DataType wanted);
 
+// Whether rounding the operand to zero can move the result without bound.
+bool IsSteepNearZero(const Node& node);
+
 bool TakesInt4Weights(const Node& node, DataType activations);
 
 // Whether this operand must have zero point 0 if it is an int8 constant.

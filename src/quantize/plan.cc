@@ -14,8 +14,11 @@ enum class Role {
   kNone,      // It has none, or reads only their shapes.
   kFloat,     // It has no integer form.
   kComputes,  // It becomes integer.
+  kSteep,     // It becomes integer only if its operand is integer already.
   kFollows,   // It only moves, selects or ranks values, and is integer if its neighbours are.
 };
+
+bool PrefersFloat(Role role) { return role == Role::kFloat || role == Role::kSteep; }
 
 bool AllOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
   return std::ranges::all_of(ids, [&](ValueId id) -> bool { return flags[id]; });
@@ -31,6 +34,7 @@ Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
     return Role::kNone;
   }
   if (integer_type == DataType::kFloat32) return Role::kFloat;
+  if (IsSteepNearZero(node)) return Role::kSteep;
   return has_real_result && node.op->scales != ScaleRule::kShared ? Role::kComputes
                                                                   : Role::kFollows;
 }
@@ -52,7 +56,7 @@ Destinations FindDestinations(const Graph& graph, const std::vector<Role>& roles
     const std::vector<ValueId> results = Reals(graph, node.outputs);
     const bool integer =
         roles[index] == Role::kComputes || (follows && AnyOf(results, found.integer));
-    const bool real = roles[index] == Role::kFloat || (follows && AnyOf(results, found.real));
+    const bool real = PrefersFloat(roles[index]) || (follows && AnyOf(results, found.real));
     for (const ValueId id : Reals(graph, node.inputs)) {
       if (integer) found.integer[id] = true;
       if (real) found.real[id] = true;
@@ -75,9 +79,10 @@ void ChooseFollowers(const Graph& graph, const std::vector<Role>& roles, Plan& p
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const std::vector<ValueId> results = Reals(graph, node.outputs);
+    const std::vector<ValueId> operands = Activations(graph, node.inputs);
+    const bool fed = !operands.empty() && AllOf(operands, from_integer);
+    if (roles[index] == Role::kSteep && !fed) plan.types[index] = DataType::kFloat32;
     if (roles[index] == Role::kFollows) {
-      const std::vector<ValueId> operands = Activations(graph, node.inputs);
-      const bool fed = !operands.empty() && AllOf(operands, from_integer);
       const bool stays_integer = AnyOf(results, ends.integer) ? fed || !AnyOf(results, ends.real)
                                                               : fed && operands.size() == 1;
       if (!stays_integer) plan.types[index] = DataType::kFloat32;
@@ -134,13 +139,18 @@ Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
   for (const Node& node : graph.nodes) {
     const DataType type = IntegerType(graph, node, wanted);
     const Role role = RoleOf(graph, node, type);
-    const bool converts = node.op == &ops::kQuantize || node.op == &ops::kDequantize;
-    if (role == Role::kFloat && !converts) plan.float_layers.push_back(roles.size());
     plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
     roles.push_back(role);
   }
   ChooseFollowers(graph, roles, plan);
   GroupScales(graph, plan);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const OpDef* op = graph.nodes[index].op;
+    const bool converts = op == &ops::kQuantize || op == &ops::kDequantize;
+    if (PrefersFloat(roles[index]) && !plan.is_integer(index) && !converts) {
+      plan.float_layers.push_back(index);
+    }
+  }
   return plan;
 }
 

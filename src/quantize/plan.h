@@ -20,7 +20,7 @@ struct Plan {
   std::vector<ValueId> groups;
   // For each value that stands for a group: kCalibrated, or the rule that fixes its scale.
   std::vector<ScaleRule> rules;
-  // The nodes that stay in float because they have no integer form.
+  // The nodes that stay in float because they have no usable integer form.
   std::vector<size_t> float_layers;
 
   bool is_integer(size_t node) const { return types[node] != DataType::kFloat32; }

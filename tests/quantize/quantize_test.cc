@@ -11,7 +11,9 @@
 #include "octavo/error.h"
 #include "ops/arithmetic.h"
 #include "ops/concatenation.h"
+#include "ops/curve.h"
 #include "ops/fully_connected.h"
+#include "ops/gather.h"
 #include "ops/pool.h"
 #include "ops/rectifier.h"
 #include "ops/reshape.h"
@@ -198,6 +200,26 @@ TEST_F(QuantizeTest, LeavesMovementBetweenFloatLayersInFloat) {
               ElementsAre("QUANTIZE int8", "FULLY_CONNECTED int8", "DEQUANTIZE float32",
                           "FULLY_CONNECTED float32", "RESHAPE float32", "FULLY_CONNECTED float32"));
   EXPECT_EQ(Quantized().float_layers.size(), 2);
+}
+
+TEST_F(QuantizeTest, DoesNotRoundAnInputJustToTakeItsLogarithm) {
+  UseInput(kWidth, 1e-6F, 1);
+  samples[0].values<float>()[0] = 1e3;
+  Output(Dense(Add(ops::kLog, NoAttributes{}, {x}, kFloat)));
+  ExpectClose(30);
+  EXPECT_EQ(Quantized().float_layers.at(0).op, "LOG");
+  EXPECT_EQ(Layers({.io = IoType::kQuantized}).front(), "LOG int8");
+}
+
+TEST_F(QuantizeTest, LookupCoversRowsThatNoSampleReads) {
+  graph = {};
+  samples = {MakeTensor<int32_t>({1}, {0})};
+  const ValueId table = Constant<float>({2, 2}, {1, -1, 4, -3});
+  Output(Add(ops::kGather, ops::Gather{}, {table, Input(samples[0])}, kFloat));
+  EXPECT_EQ(Layers().front(), "GATHER int8");
+  const Tensor unseen = MakeTensor<int32_t>({1}, {1});
+  Session session(Quantized().model);
+  EXPECT_NEAR(session.Run(std::vector{unseen.view()})[0].values<float>()[0], 4, 0.05);
 }
 
 TEST_F(QuantizeTest, JoinsInFloatForAFloatOutput) {
