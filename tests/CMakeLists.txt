@@ -17,4 +17,5 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC octavo_runtime GTest::gtest)
 target_compile_definitions(test_support PUBLIC OCTAVO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+octavo_tests(ops octavo_formats)
 octavo_tests(quantize octavo_api GTest::gmock)

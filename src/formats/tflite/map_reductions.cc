@@ -15,11 +15,12 @@ void ReductionFields(ops::Reduction& reduction, Options& options) {
   options.Field(0, reduction.keep_dims);
 }
 
-constexpr Mapping Reducer(const OpDef& op, TypeVersions since = {}) {
+constexpr Mapping Reducer(const OpDef& op, TypeVersions since = {}, TypeSet litert_lacks = {}) {
   return {.op = &op,
           .table = OptionsTable::kReducer,
           .fields = WithFields<ops::Reduction, ReductionFields>,
-          .since = since};
+          .since = since,
+          .litert_lacks = litert_lacks};
 }
 
 void CumsumFields(ops::Cumsum& cumsum, Options& options) {
@@ -58,7 +59,8 @@ void LocalResponseFields(ops::LocalResponse& response, Options& options) {
 
 constexpr auto kMappings = std::to_array<Mapping>({
     Reducer(ops::kMean, {.int8 = 2, .int16 = 3}),
-    Reducer(ops::kSum, {.int8 = 2}),
+    // LiteRT cannot rescale an int16 sum.
+    Reducer(ops::kSum, {.int8 = 2}, DataType::kInt16),
     Reducer(ops::kReduceProd, {.int8 = 2, .int16 = 2}),
     Reducer(ops::kReduceMax, {.int8 = 2, .int16 = 3}),
     Reducer(ops::kReduceMin, {.int8 = 2, .int16 = 3}),
