@@ -1,5 +1,5 @@
 add_executable(operator_docs operator_docs.cc)
-target_link_libraries(operator_docs PRIVATE octavo_formats)
+target_link_libraries(operator_docs PRIVATE octavo_quantize)
 
 set(page ${PROJECT_SOURCE_DIR}/docs/operators.md)
 add_custom_target(update_operator_docs COMMAND operator_docs > ${page})

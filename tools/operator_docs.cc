@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "base/format.h"
-#include "formats/tflite/writer.h"
+#include "octavo/quantize.h"
 #include "ops/table.h"
+#include "quantize/integer_form.h"
 
 namespace octavo {
 namespace {
@@ -37,9 +38,9 @@ one weight scale or one for each output channel:
 
 ## Quantization rules
 
-**Quantizes to** gives the types that `octavo quantize` uses for the operator, which are those that
+**Quantizes to** gives the types that `octavo quantize` uses for the operator, all of which
 LiteRT runs too. With none it stays in float32, and one that lacks uint8 takes int8 instead.
-**Scales** says how its scales are chosen:
+[Quantization](quantization.md) has the details. **Scales** says how its scales are chosen:
 
 | Rule | Meaning |
 | --- | --- |
@@ -76,9 +77,9 @@ std::string_view RuleName(ScaleRule rule) {
 
 TypeSet QuantizedForms(const OpDef& op) {
   TypeSet forms;
-  if (op.scales == ScaleRule::kFloatOnly) return forms;
+  if (op.reads_shapes_only) return forms;
   for (const DataType type : {DataType::kInt8, DataType::kUint8, DataType::kInt16}) {
-    if (tflite::LiteRtHasKernel(op, type)) forms = forms | type;
+    if (quantize::IntegerType(Graph(), {.op = &op}, type) == type) forms = forms | type;
   }
   return forms;
 }
@@ -88,9 +89,10 @@ std::string Page() {
   std::ranges::sort(operators, {}, &OpDef::name);
   std::string page = Format(kIntroduction, operators.size());
   for (const OpDef* op : operators) {
+    const TypeSet forms = QuantizedForms(*op);
     page += Format("| `{}` | {} | {} | {} | {} |\n", op->name,
-                   op->types.bits == kAnyType.bits ? "any" : ToString(op->types),
-                   ToString(QuantizedForms(*op)), RuleName(op->scales), op->notes);
+                   op->types.bits == kAnyType.bits ? "any" : ToString(op->types), ToString(forms),
+                   forms.bits == 0 ? "" : RuleName(op->scales), op->notes);
   }
   return page;
 }

@@ -95,8 +95,11 @@ std::optional<SumShifts> PowerOfTwoShifts(const Arithmetic& arithmetic, const Te
 }
 
 Multiplier ScaleProduct(const TensorType& a, const TensorType& b, const TensorType& output) {
-  return SplitMultiplier(a.quantization.scale() * b.quantization.scale() /
-                         output.quantization.scale());
+  // Published models have dead tensors with scales near 1e-35. From this factor up, every product
+  // but zero saturates.
+  const float saturating = output.dtype == DataType::kInt16 ? 0x1p16F : 0x1p8F;
+  return SplitMultiplier(std::min(
+      a.quantization.scale() * b.quantization.scale() / output.quantization.scale(), saturating));
 }
 
 constexpr OpDef kAdd = DefineOp<Arithmetic, InferSum, SumReference<std::plus<>>>(

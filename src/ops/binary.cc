@@ -128,7 +128,7 @@ void FloorDivisionReference(const NoAttributes& /*attributes*/, const Call& call
   });
 }
 
-constexpr TypeSet kDivTypes = kFloatOrInt32 | kEightBit;
+constexpr TypeSet kDivTypes = kFloatOrInt32 | kQuantized;
 
 Multiplier ScaleQuotient(const BinaryTypes& types) {
   return SplitMultiplier(types.a.quantization.scale() /
@@ -156,8 +156,8 @@ void DivReference(const Arithmetic& arithmetic, const Call& call) {
   const BinaryTypes types = TypesOfBinary(call);
   if (types.quantized()) {
     const Multiplier multiplier = ScaleQuotient(types);
-    CombineSteps<kEightBit>(call, StoredBounds(arithmetic.activation, types.output),
-                            [=](int32_t a, int32_t b) { return DivideSteps(a, b, multiplier); });
+    CombineSteps<kQuantized>(call, StoredBounds(arithmetic.activation, types.output),
+                             [=](int32_t a, int32_t b) { return DivideSteps(a, b, multiplier); });
     return;
   }
   Dispatch<kFloatOrInt32>(types.a.dtype, [&]<class T>() {
@@ -226,7 +226,7 @@ constexpr OpDef kAtan2 = DefineUnscaled<DataType::kFloat32, Atan2Reference>({.na
 constexpr OpDef kDiv = DefineOp<Arithmetic, InferDiv, DivReference>(
     {.name = "DIV",
      .types = kDivTypes,
-     .notes = "Dividing by zero is an error in int32, and saturates in 8 bits."});
+     .notes = "Dividing by zero is an error in int32, and saturates when quantized."});
 
 constexpr OpDef kAddN =
     DefineOp<NoAttributes, InferAddN, AddNReference>({.name = "ADD_N", .types = kFloatOrInt32});

@@ -124,6 +124,19 @@ void LogReference(const NoAttributes& /*attributes*/, const Call& call) {
   EvaluateQuantized(call, [=](float x) { return x > 0 ? std::log(x) : lowest; });
 }
 
+void SqrtReference(const NoAttributes& /*attributes*/, const Call& call) {
+  const UnaryTypes types = TypesOfUnary(call);
+  if (!types.quantized()) {
+    MapElements<float>(call, [](float x) { return std::sqrt(x); });
+    return;
+  }
+  MapSteps(call, [&](int32_t x) {
+    const float root = std::sqrt(types.input.quantization.scale() * static_cast<float>(x));
+    return QuantizeValue(std::trunc(root / types.output.quantization.scale()), 1, 0,
+                         IntegerBounds(DataType::kInt32));
+  });
+}
+
 Multiplier ScaleRsqrt(const TensorType& input, const TensorType& output) {
   return SplitMultiplier(1.0 /
                          (std::sqrt(input.quantization.scale()) * output.quantization.scale()));
@@ -170,10 +183,13 @@ constexpr OpDef kLogistic =
 constexpr OpDef kTanh = DefineCurve<NoAttributes, kFloatOrQuantized, TanhReference, InferSigmoid>(
     "TANH", ScaleRule::kSignedUnit);
 constexpr OpDef kElu = DefineCurve<NoAttributes, kFloatOrEightBit, EluReference>("ELU");
-constexpr OpDef kGelu = DefineCurve<Gelu, kFloatOrEightBit, GeluReference>("GELU");
+constexpr OpDef kGelu = DefineCurve<Gelu, kFloatOrQuantized, GeluReference>("GELU");
 constexpr OpDef kExp = DefineCurve<NoAttributes, kFloatOrSigned, ExpReference>("EXP");
 constexpr OpDef kLog = DefineCurve<NoAttributes, kFloatOrSigned, LogReference>(
     "LOG", ScaleRule::kCalibrated, "A quantized input of zero or less gives the lowest value.");
+constexpr OpDef kSqrt = DefineCurve<NoAttributes, kFloatOrSigned, SqrtReference>(
+    "SQRT", ScaleRule::kFloatOnly,
+    "The quantized forms round down, and give 0 for a negative input.");
 constexpr OpDef kRsqrt = DefineCurve<NoAttributes, kFloatOrSigned, RsqrtReference, InferRsqrt>(
     "RSQRT", ScaleRule::kCalibrated, "A quantized input of zero or less gives the highest value.");
 

@@ -2,7 +2,7 @@
 
 #include "ops/op.h"
 
-// Smooth functions of one operand, whose quantized forms are defined by tables.
+// Smooth functions of one operand, whose quantized forms are tables or approximations.
 namespace octavo::ops {
 
 // These have NoAttributes.
@@ -11,6 +11,7 @@ extern const OpDef kTanh;
 extern const OpDef kElu;
 extern const OpDef kExp;
 extern const OpDef kLog;
+extern const OpDef kSqrt;
 extern const OpDef kRsqrt;
 
 struct Gelu {

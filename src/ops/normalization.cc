@@ -80,6 +80,8 @@ constexpr OpDef kL2Normalization = DefineOp<NoAttributes, InferL2, L2Reference>(
 
 constexpr OpDef kLocalResponseNormalization =
     DefineOp<LocalResponse, InferLocalResponse, LocalResponseReference>(
-        {.name = "LOCAL_RESPONSE_NORMALIZATION", .types = DataType::kFloat32});
+        {.name = "LOCAL_RESPONSE_NORMALIZATION",
+         .types = DataType::kFloat32,
+         .notes = "The window is symmetric, as in LiteRT's default kernel."});
 
 }  // namespace octavo::ops

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "numerics/fixed_point.h"
+#include "ops/movement.h"
 
 namespace octavo::ops {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 constexpr int64_t kOne = 1 << ResizeAxis::kFractionBits;
 
 void InferResize(const Resize& /*resize*/, Inference& types) {
-  const TensorType& image = types.Input(0, "image", {.rank = 4, .types = kFloatOrQuantized});
+  const TensorType& image = types.Input(0, "image", {.rank = 4});
   const std::vector<int64_t> size = types.Integers(1, "size");
   if (size.size() != 2)
     Fail("the size has {} elements, but must be a height and a width", size.size());
@@ -29,6 +30,7 @@ void InferBilinear(const Resize& resize, Inference& types) {
   if (resize.align_corners && resize.half_pixel_centers) {
     Fail("align_corners and half_pixel_centers cannot both be set");
   }
+  types.Input(0, "image", {.types = kFloatOrQuantized});
   InferResize(resize, types);
 }
 
@@ -146,11 +148,8 @@ Neighbors<int32_t> ResizeAxis::FixedNeighbors(int64_t position) const {
   return {low, high, static_cast<int32_t>(low == high ? 0 : source - low * kOne)};
 }
 
-constexpr OpDef kResizeNearest =
-    DefineOp<Resize, InferResize, NearestReference>({.name = "RESIZE_NEAREST_NEIGHBOR",
-                                                     .types = kFloatOrQuantized,
-                                                     .scales = ScaleRule::kShared,
-                                                     .planning_operands = Operands(1)});
+constexpr OpDef kResizeNearest = DefineOp<Resize, InferResize, NearestReference>(
+    Movement("RESIZE_NEAREST_NEIGHBOR", Operands(1)));
 
 constexpr OpDef kResizeBilinear =
     DefineOp<Resize, InferBilinear, BilinearReference>({.name = "RESIZE_BILINEAR",

@@ -34,7 +34,6 @@ constexpr OpDef kSign =
     Define<kUnquantizedNumbers>("SIGN", [](auto x) { return (x > 0) - (x < 0); });
 constexpr OpDef kSquare =
     Define<kUnquantizedNumbers>("SQUARE", [](auto x) { return Wrapping<std::multiplies<>>(x, x); });
-constexpr OpDef kSqrt = Define("SQRT", [](float x) { return std::sqrt(x); });
 constexpr OpDef kSin = Define("SIN", [](float x) { return std::sin(x); });
 constexpr OpDef kCos = Define("COS", [](float x) { return std::cos(x); });
 constexpr OpDef kFloor = Define("FLOOR", [](float x) { return std::floor(x); });

@@ -8,7 +8,6 @@ namespace octavo::ops {
 extern const OpDef kNeg;
 extern const OpDef kSign;
 extern const OpDef kSquare;
-extern const OpDef kSqrt;
 extern const OpDef kSin;
 extern const OpDef kCos;
 extern const OpDef kFloor;

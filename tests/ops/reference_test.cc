@@ -215,6 +215,11 @@ TEST(Reference, TwoOperands) {
          {Of<kU8>({3}, {13, 7, 255}, 0.5, 10), Of<kU8>({}, {24}, 0.5, 20)},
          {Of<kU8>({3}, {103, 100, 106}, 1, 100)},
          Arithmetic{Activation::kRelu6}});
+  Check({"saturates into a dead tensor",
+         kMul,
+         {Of<kU8>({3}, {0, 1, 255}, 0.02F), Of<kU8>({}, {255}, 0x1p-8F)},
+         {Of<kU8>({3}, {0, 255, 255}, 3e-35F)},
+         Arithmetic()});
   Check({"quantized",
          kSquaredDifference,
          {Of<kI8>({2}, {5, -5}, 1), Of<kI8>({}, {4}, 0.5)},
@@ -305,6 +310,7 @@ TEST(Reference, QuantizedFunctions) {
   Check({"", kPrelu, {x, Of<kI8>({}, {-1}, 0.5)}, {Of<kI8>({5}, {8, 4, 0, 8, 32}, 0.125)}});
   Check({"", kHardSwish, {x}, {Of<kI8>({5}, {-5, -5, 0, 11, 64}, 0.0625)}});
   Check({"", kLogistic, {x}, {Of<kI8>({5}, {-97, -59, 0, 59, 123}, 0x1p-8F, -128)}});
+  Check({"rounds down", kSqrt, {x}, {Of<kI8>({5}, {0, 0, 0, 3, 6}, 0.3F)}});
   Check({"saturates", kExp, {x}, {Of<kI8>({5}, {1, 4, 10, 27, 127}, 0.1F)}});
   Check({"outside its domain", kLog, {x}, {Of<kI8>({5}, {-128, -128, -128, 0, 14}, 0.1F)}});
   Check({"outside its domain", kRsqrt, {x}, {Of<kI8>({5}, {127, 127, 127, 100, 50}, 0.01F)}});
