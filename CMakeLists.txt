@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(octavo VERSION 0.1.0 LANGUAGES CXX)
 
 option(OCTAVO_TESTS "Build the tests" OFF)
+option(OCTAVO_PYTHON "Build the Python package, into python/ of the build directory" OFF)
 option(OCTAVO_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -14,6 +15,9 @@ include(cmake/layers.cmake)
 include(cmake/schema.cmake)
 
 add_subdirectory(src)
+if(OCTAVO_PYTHON)
+  add_subdirectory(python)
+endif()
 if(OCTAVO_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "native/arrays.h"
+#include "native/session_pool.h"
+#include "octavo/model.h"
+#include "octavo/session.h"
+
+namespace octavo::python {
+
+// Python's Model: a model, how to run it, and the sessions that have done so.
+class LoadedModel {
+ public:
+  LoadedModel(Model model, RunOptions options)
+      : model_(std::move(model)), options_(std::move(options)) {}
+
+  const Model& model() const { return model_; }
+  const RunOptions& options() const { return options_; }
+
+  // Throws if the model cannot run.
+  SessionPool& MainPool();
+
+  // A list for a list, or a dictionary for a dictionary. `signature` and `fetch` may be None.
+  nb::object Run(nb::handle inputs, nb::handle signature, nb::handle fetch);
+  void ResetState();
+
+ private:
+  std::shared_ptr<SessionPool> PoolFor(const Selection& selection);
+
+  Model model_;
+  RunOptions options_;
+  std::shared_ptr<SessionPool> main_;
+  // By signature and fetched names.
+  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<SessionPool>> pools_;
+};
+
+// The values of a dictionary in the order of the inputs that its keys name.
+nb::list OrderByInput(const nb::dict& values, const std::vector<TensorInfo>& inputs);
+
+}  // namespace octavo::python

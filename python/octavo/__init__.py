@@ -1,0 +1,186 @@
+"""Quantize neural networks, and run them fast and exactly on CPUs.
+
+model = octavo.quantize("model.tflite", data=samples)
+outputs = model.run([x])
+model.save("model_int8.tflite")
+"""
+
+from __future__ import annotations
+
+import enum
+import json
+import os
+import warnings
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from octavo import _data, _native
+from octavo._native import Error, Model, TensorInfo, available_kernels
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike, NDArray
+    from typing_extensions import Unpack
+
+    from octavo._data import Data, Path, Preparation
+
+__all__ = [
+    "Error",
+    "Model",
+    "TensorInfo",
+    "available_kernels",
+    "bench",
+    "eval",
+    "inspect",
+    "load",
+    "quantize",
+    "read_input",
+]
+__version__ = _native.version
+
+_Choice = TypeVar("_Choice", bound=enum.Enum)
+
+
+def load(
+    model: Path | bytes,
+    threads: int = 1,
+    *,
+    kernels: str = "auto",
+    max_memory: int | None = None,
+) -> Model:
+    """Reads a .tflite file, or the bytes of one, and checks that it can run.
+
+    `kernels` is "auto" or one of `available_kernels()`. `max_memory` limits the bytes of working
+    memory, by default to 4 GiB.
+    """
+    loaded, _ = _open(model, threads, kernels, max_memory)
+    _native.require_runnable(loaded)
+    return loaded
+
+
+def read_input(path: Path, input: TensorInfo, **preparation: Unpack[Preparation]) -> NDArray[Any]:
+    """Reads an image or a .npy file as an array for one of `Model.inputs`."""
+    return _native.read_input(path, input, _data.data_options(None, preparation))
+
+
+def quantize(
+    model: Model | Path | bytes,
+    data: Data,
+    *,
+    weights: Literal["int8", "int4"] = "int8",
+    activations: Literal["int8", "uint8", "int16"] = "int8",
+    per_tensor: bool = False,
+    io: Literal["float", "quantized"] = "float",
+    samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> Model:
+    """Turns a float model into an integer one, with ranges measured on `data`.
+
+    `data` is a path, an array whose first axis is the sample, a dictionary of such arrays by input
+    name, or an iterable of samples or batches. It is read once, a sample at a time.
+    """
+    source, run = _open(model, threads, kernels, max_memory)
+    quantized, messages = _native.quantize(
+        source,
+        _data.sample_source(data, source.inputs),
+        _data.data_options(samples, preparation),
+        run,
+        _choose("weights", _native.WeightType, weights),
+        _choose("activations", _native.ActivationType, activations),
+        per_tensor,
+        _choose("io", _native.IoType, io),
+    )
+    _warn(messages)
+    return quantized
+
+
+def eval(
+    model: Model | Path | bytes,
+    data: Data,
+    labels: Path | ArrayLike | None = None,
+    *,
+    class_names: Path | None = None,
+    label_offset: int | None = None,
+    signature: str | None = None,
+    samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> dict[str, Any]:
+    """Measures a classifier's accuracy and speed. Returns what `octavo eval --json` prints."""
+    source, run = _open(model, threads, kernels, max_memory)
+    report = _parse(
+        _native.evaluate(
+            source,
+            _data.sample_source(data, _native.inputs_of(source, signature or "")),
+            _data.data_options(samples, preparation),
+            run,
+            signature or "",
+            _data.label_source(labels),
+            class_names,
+            label_offset,
+        )
+    )
+    _warn(report["warnings"])
+    return report
+
+
+def bench(
+    model: Model | Path | bytes,
+    inputs: Sequence[ArrayLike] = (),
+    *,
+    runs: int | None = None,
+    profile: bool = False,
+    signature: str | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+) -> dict[str, Any]:
+    """Times a model, by default on random inputs. Returns what `octavo bench --json` prints."""
+    source, run = _open(model, threads, kernels, max_memory)
+    return _parse(_native.bench(source, list(inputs), run, signature or "", runs, profile))
+
+
+def inspect(model: Model | Path | bytes, *, signature: str | None = None) -> dict[str, Any]:
+    """Describes a model, even one that cannot run. Returns what `octavo inspect --json` prints."""
+    source, _ = _open(model, None, None, None)
+    file = model.to_bytes() if isinstance(model, Model) else model
+    size = len(file) if isinstance(file, bytes) else os.path.getsize(file)
+    return _parse(_native.inspect(source, signature or "", size))
+
+
+def _open(
+    model: Model | Path | bytes, threads: int | None, kernels: str | None, max_memory: int | None
+) -> tuple[Model, _native.RunOptions]:
+    """A loaded model's own options stand wherever none is given."""
+    run = _native.options_of(model) if isinstance(model, Model) else _native.RunOptions()
+    if threads is not None:
+        run.threads = threads
+    if kernels is not None:
+        run.kernels = kernels
+    if max_memory is not None:
+        run.max_memory = max_memory
+    if isinstance(model, Model):
+        return model, run
+    if isinstance(model, bytes):
+        return _native.load_bytes(model, run), run
+    return _native.load_file(os.fspath(model), run), run
+
+
+def _choose(option: str, choices: type[_Choice], name: str) -> _Choice:
+    if name not in choices.__members__:
+        raise ValueError(f"{option} must be one of {list(choices.__members__)}, not {name!r}")
+    return choices[name]
+
+
+def _parse(text: str) -> dict[str, Any]:
+    return dict(json.loads(text))
+
+
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,122 @@
+import enum
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_Path: TypeAlias = str | PathLike[str]
+_Data: TypeAlias = _Path | Iterator[list[NDArray[Any]]]
+
+version: str
+
+class Error(RuntimeError): ...
+
+class TensorInfo:
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> np.dtype[Any] | None: ...
+    @property
+    def shape(self) -> tuple[int | None, ...]: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def zero_point(self) -> int: ...
+
+class Model:
+    @overload
+    def run(
+        self,
+        inputs: dict[str, Any],
+        *,
+        signature: str | None = None,
+        fetch: str | Sequence[str] | None = None,
+    ) -> dict[str, NDArray[Any]]: ...
+    @overload
+    def run(
+        self,
+        inputs: Sequence[ArrayLike] | NDArray[Any],
+        *,
+        signature: str | None = None,
+        fetch: str | Sequence[str] | None = None,
+    ) -> list[NDArray[Any]]: ...
+    def reset_state(self) -> None: ...
+    def save(self, path: _Path) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    @property
+    def inputs(self) -> list[TensorInfo]: ...
+    @property
+    def outputs(self) -> list[TensorInfo]: ...
+    @property
+    def signatures(self) -> list[str]: ...
+
+class RunOptions:
+    threads: int
+    kernels: str
+    max_memory: int
+
+class ImageSize:
+    def __init__(self, height: int, width: int, /) -> None: ...
+
+class DataOptions:
+    samples: int | None
+    resize: ImageSize | int | None
+    crop: ImageSize | float | None
+    bgr: bool
+    mean: list[float]
+    std: list[float]
+
+class WeightType(enum.Enum):
+    int8 = ...
+    int4 = ...
+
+class ActivationType(enum.Enum):
+    int8 = ...
+    uint8 = ...
+    int16 = ...
+
+class IoType(enum.Enum):
+    float = ...
+    quantized = ...
+
+def available_kernels() -> list[str]: ...
+def load_file(path: _Path, run: RunOptions, /) -> Model: ...
+def load_bytes(file: bytes, run: RunOptions, /) -> Model: ...
+def require_runnable(model: Model, /) -> None: ...
+def options_of(model: Model, /) -> RunOptions: ...
+def inputs_of(model: Model, signature: str, /) -> list[TensorInfo]: ...
+def order_by_input(values: dict[str, Any], inputs: list[TensorInfo], /) -> list[Any]: ...
+def read_input(file: _Path, input: TensorInfo, preparation: DataOptions, /) -> NDArray[Any]: ...
+def quantize(
+    model: Model,
+    data: _Data,
+    preparation: DataOptions,
+    run: RunOptions,
+    weights: WeightType,
+    activations: ActivationType,
+    per_tensor: bool,
+    io: IoType,
+    /,
+) -> tuple[Model, list[str]]: ...
+def evaluate(
+    model: Model,
+    data: _Data,
+    preparation: DataOptions,
+    run: RunOptions,
+    signature: str,
+    labels: _Path | list[int] | None,
+    class_names: _Path | None,
+    label_offset: int | None,
+) -> str: ...
+def bench(
+    model: Model,
+    inputs: list[ArrayLike],
+    run: RunOptions,
+    signature: str,
+    runs: int | None,
+    profile: bool,
+    /,
+) -> str: ...
+def inspect(model: Model, signature: str, size: int, /) -> str: ...
