@@ -19,3 +19,4 @@ target_compile_definitions(test_support PUBLIC OCTAVO_SOURCE_DIR="${PROJECT_SOUR
 
 octavo_tests(ops octavo_formats)
 octavo_tests(quantize octavo_api GTest::gmock)
+octavo_tests(formats octavo_formats GTest::gmock)

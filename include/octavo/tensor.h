@@ -134,6 +134,8 @@ struct TensorInfo {
   // A stored integer q stands for scale * (q - zero_point). The scale is 0 if it stands for itself.
   float scale = 0;
   int32_t zero_point = 0;
+  // The model leaves even the number of axes open, so both shapes are empty.
+  bool open_rank = false;
 };
 
 }  // namespace octavo

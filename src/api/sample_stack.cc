@@ -9,6 +9,7 @@ namespace octavo {
 namespace {
 
 int64_t SamplesIn(const TensorInfo& expected, const Shape& given) {
+  if (expected.open_rank) return 1;
   const Shape& wanted = expected.shape;
   int64_t samples = given.rank() == wanted.rank() ? 1 : 0;
   for (int axis = 0; axis < wanted.rank() && samples > 0; ++axis) {

@@ -32,6 +32,7 @@ std::string Describe(const TensorType& type) {
 TensorInfo InfoOf(const Value& value) {
   const TensorType& type = value.type;
   TensorInfo info{value.name, type.dtype, type.shape, type.shape};
+  info.open_rank = value.open_rank;
   for (int axis = 0; axis < type.shape.rank(); ++axis) {
     if (value.is_open(axis)) info.shape[axis] = Shape::kOpen;
   }

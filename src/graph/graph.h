@@ -39,6 +39,8 @@ struct Value {
   std::optional<SharedBytes> data;
   // Starts at real zero, is changed in place by the node that reads it, and lasts between runs.
   bool is_state = false;
+  // Even the number of axes is left open. `type.shape` is then a scalar's.
+  bool open_rank = false;
 
   bool is_constant() const { return data.has_value(); }
   bool is_open(int axis) const { return (open_axes >> axis & 1) != 0; }

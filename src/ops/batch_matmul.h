@@ -8,6 +8,8 @@ struct BatchMatMul {
   // The operand's last two axes are exchanged.
   bool transpose_left = false;
   bool transpose_right = false;
+  // As in FullyConnected.
+  bool asymmetric_inputs = false;
 };
 
 // Operands: left [..., M, D]; right [..., D, N]. The leading axes broadcast. Integer sums are

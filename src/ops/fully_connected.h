@@ -11,6 +11,8 @@ struct FullyConnected {
   bool keep_dims = false;
   // int16 data sums in 64 bits unless this is set.
   bool int32_sums = false;
+  // Only kept for other runtimes, which quantize float data on the fly if the weights are integers.
+  bool asymmetric_inputs = false;
 };
 
 // Operands: input, read as rows of depth D; weights [O, D]; optional bias [O].

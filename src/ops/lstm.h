@@ -17,7 +17,7 @@ struct Lstm {
   float projection_clip = 0;
   // The input is [time, batch, depth] and not [batch, time, depth], and the result likewise.
   bool time_major = false;
-  // Only kept for other runtimes, which quantize float data on the fly if the weights are integers.
+  // As in FullyConnected.
   bool asymmetric_inputs = false;
   // For the integer form: the scales of the four gates before layer normalization, and that of the
   // hidden vector before projection.

@@ -98,6 +98,7 @@ void FullyConnectedFields(ops::FullyConnected& layer, Options& options) {
   options.Field(0, layer.activation);
   options.Field(1, shuffled);
   options.Field(2, layer.keep_dims);
+  options.Field(3, layer.asymmetric_inputs);
   SumType(options, 4, layer.int32_sums);
   if (shuffled) options.Refuse("shuffled weights");
 }
@@ -107,6 +108,7 @@ int FullyConnectedVersion(const NodeView& view) {
   return VersionFor({{IsHybrid(view), 3},
                      {layer.keep_dims, 5},
                      {view.node.inputs.size() == 2, 6},
+                     {IsHybrid(view) && layer.asymmetric_inputs, 9},
                      {HasFourBitWeights(view), 10},
                      {layer.int32_sums, 11},
                      {IsHybridPerChannel(view), 12},
@@ -116,6 +118,11 @@ int FullyConnectedVersion(const NodeView& view) {
 void BatchMatMulFields(ops::BatchMatMul& product, Options& options) {
   options.Field(0, product.transpose_left);
   options.Field(1, product.transpose_right);
+  options.Field(2, product.asymmetric_inputs);
+}
+
+int BatchMatMulVersion(const NodeView& view) {
+  return IsHybrid(view) && view.node.get<ops::BatchMatMul>().asymmetric_inputs ? 4 : 1;
 }
 
 // The two tables have the same fields, from different ids.
@@ -175,6 +182,7 @@ constexpr auto kMappings = std::to_array<Mapping>({
      .table = OptionsTable::kBatchMatMul,
      .fields = WithFields<ops::BatchMatMul, BatchMatMulFields>,
      .since = {.int8 = 2, .int16 = 3},
+     .version = BatchMatMulVersion,
      .litert_lacks = DataType::kUint8},
     {.op = &ops::kResizeBilinear,
      .table = OptionsTable::kResizeBilinear,

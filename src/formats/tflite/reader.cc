@@ -79,6 +79,20 @@ void MarkEmptyConstants(Graph& graph) {
   }
 }
 
+// Old files mark no rank as known, and mean a scalar by an empty shape.
+void MarkOpenRanks(const wire::Graph& stored, Graph& graph) {
+  if (graph.values.empty() ||
+      std::none_of(stored.tensors()->begin(), stored.tensors()->end(),
+                   [](const wire::Tensor* tensor) { return tensor->rank_is_known(); })) {
+    return;
+  }
+  for (uint32_t id = 0; id < graph.values.size(); ++id) {
+    Value& value = graph.values[id];
+    value.open_rank = value.type.shape.rank() == 0 && !value.is_constant() &&
+                      !stored.tensors()->Get(id)->rank_is_known();
+  }
+}
+
 class Reader {
  public:
   explicit Reader(const SharedBytes& file) : source_(file), tensors_(source_) {}
@@ -149,6 +163,7 @@ class Reader {
     }
     ForEach(stored.nodes(), [&](const wire::Node& node) { AddNode(stored, node, graph); });
     MarkEmptyConstants(graph);
+    MarkOpenRanks(stored, graph);
     return graph;
   }
 

@@ -112,10 +112,8 @@ class Writer {
       if (value.is_open(axis)) sizes[axis] = Shape::kOpen;
     }
     const auto open_sizes = value.open_axes != 0 ? builder_.CreateVector(sizes) : 0;
-    // A result without sizes may be one whose rank the converter could not tell.
-    const bool rank_is_known = !sizes.empty() || value.is_constant();
     return wire::CreateTensor(builder_, default_sizes, four_bit ? kInt4Code : CodeOf(type.dtype),
-                              blob, name, scaling, value.is_state, 0, open_sizes, rank_is_known);
+                              blob, name, scaling, value.is_state, 0, open_sizes, !value.open_rank);
   }
 
   Offset<wire::Scaling> WriteScaling(const Quantization& quantization) {
