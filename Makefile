@@ -45,7 +45,8 @@ lint: deps-lint configure
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
+		xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet
 
 format: deps
 	@clang-format -i $(CXX_FILES)
