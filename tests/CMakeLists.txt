@@ -20,3 +20,9 @@ target_compile_definitions(test_support PUBLIC OCTAVO_SOURCE_DIR="${PROJECT_SOUR
 octavo_tests(ops octavo_formats)
 octavo_tests(quantize octavo_api GTest::gmock)
 octavo_tests(formats octavo_formats GTest::gmock)
+
+# This one sees only the shared library, so it cannot use test_support.
+add_executable(library_test library/library_test.cc)
+target_link_libraries(library_test PRIVATE octavo::octavo GTest::gtest_main)
+target_compile_definitions(library_test PRIVATE OCTAVO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_test(NAME library COMMAND library_test)

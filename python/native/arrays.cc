@@ -38,7 +38,7 @@ DataType NearestType(nb::handle array) {
       if (size > 2) return size == 4 ? DataType::kInt32 : DataType::kInt64;
       return size == 2 ? DataType::kInt16 : DataType::kInt8;
     default:
-      Fail("expected an array of numbers, not of {}", nb::str(array.attr("dtype")).c_str());
+      Fail("expected an array of numbers, not of {}", nb::repr(array.attr("dtype")).c_str());
   }
 }
 

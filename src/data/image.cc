@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "data/pixels.h"
 
 // These need <cstdio> first, and each other in this order.
 // clang-format off
@@ -29,7 +30,6 @@ using namespace std::string_view_literals;
 constexpr std::string_view kJpegMagic = "\xFF\xD8\xFF";
 constexpr std::string_view kPngMagic = "\x89PNG";
 constexpr std::string_view kExifMagic = "Exif\0\0"sv;
-constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
 bool StartsBmp(std::string_view start) {
   // Text can begin with "BM" too, but has no zeros where the header's reserved bytes are.
@@ -43,13 +43,6 @@ struct Decoded {
 
 const uint8_t* AsBytes(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
-}
-
-Tensor BlankImage(int64_t height, int64_t width) {
-  if (height * width > kMaxPixels) {
-    Fail("the image is {}x{}, past the limit of {} pixels", height, width, kMaxPixels);
-  }
-  return Tensor(DataType::kUint8, {height, width, 3});
 }
 
 [[noreturn]] void FailDamaged(std::string_view format, std::string_view cause) {
@@ -139,8 +132,8 @@ Decoded DecodePng(std::string_view file) {
   png_read_update_info(png, reader.info);
 
   const size_t width = png_get_image_width(png, reader.info);
-  std::vector<png_bytep> rows(png_get_image_height(png, reader.info));
-  Decoded image{BlankImage(std::ssize(rows), width)};
+  Decoded image{BlankImage(png_get_image_height(png, reader.info), width)};
+  std::vector<png_bytep> rows(image.pixels.shape()[0]);
   for (size_t y = 0; y < rows.size(); ++y) rows[y] = &image.pixels.values<uint8_t>()[y * width * 3];
   png_read_image(png, rows.data());
   png_read_end(png, reader.info);

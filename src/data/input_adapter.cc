@@ -176,8 +176,7 @@ Row InputAdapter::FromImage(Tensor image) const {
 
 Tensor InputAdapter::FromArray(const TensorView& array) const {
   if (input_.open_rank) return ConvertValues(array, input_, options_);
-  if (array.shape.rank() == input_.shape.rank() && !resamples()) {
-    if (HasOtherLayout(array.shape, input_.shape)) FailShape("the array", array.shape, input_);
+  if (IsBatchFor(array.shape, input_.shape) && !resamples()) {
     return ConvertValues(array, input_, options_);
   }
 

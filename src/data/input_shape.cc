@@ -37,6 +37,16 @@ bool EndsAlike(const Shape& given, const Shape& input) {
   return std::equal(input.end() - 3, input.end(), given.end() - 3, Allows);
 }
 
+// Whether the data has its channels first where the input has them last, or the reverse.
+bool HasOtherLayout(const Shape& given, const Shape& input) {
+  const std::optional<ImageAxes> axes = FindImageAxes(input);
+  if (!axes || !axes->channels || given.rank() < 3 || EndsAlike(given, input)) return false;
+  const int64_t* last = given.end() - 3;
+  return EndsAlike(
+      axes->channels_first() ? Shape{last[2], last[0], last[1]} : Shape{last[1], last[2], last[0]},
+      input);
+}
+
 std::string Hint(const Shape& given, const Shape& input) {
   if (HasOtherLayout(given, input)) {
     return FindImageAxes(input)->channels_first()
@@ -49,6 +59,12 @@ std::string Hint(const Shape& given, const Shape& input) {
 }
 
 }  // namespace
+
+bool IsBatchFor(const Shape& array, const Shape& input) {
+  return array.rank() == input.rank() &&
+         (input.rank() == 0 ||
+          std::equal(input.begin() + 1, input.end(), array.begin() + 1, Allows));
+}
 
 std::optional<Placement> Place(const Shape& sample, const Shape& input) {
   const Sizes given(sample.begin(), sample.end());
@@ -73,15 +89,6 @@ std::optional<ImageAxes> FindImageAxes(const Shape& input) {
     return input[0] == 3 ? ImageAxes{1, 2, 0} : ImageAxes{1, 2, std::nullopt};
   }
   return std::nullopt;
-}
-
-bool HasOtherLayout(const Shape& given, const Shape& input) {
-  const std::optional<ImageAxes> axes = FindImageAxes(input);
-  if (!axes || !axes->channels || given.rank() < 3 || EndsAlike(given, input)) return false;
-  const int64_t* last = given.end() - 3;
-  return EndsAlike(
-      axes->channels_first() ? Shape{last[2], last[0], last[1]} : Shape{last[1], last[2], last[0]},
-      input);
 }
 
 void FailShape(std::string_view what, const Shape& given, const TensorInfo& input) {

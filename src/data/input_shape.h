@@ -9,6 +9,9 @@
 // How the shapes of data relate to the shape of a model's input.
 namespace octavo::data {
 
+// Whether the two differ at most in their first axis and in sizes that the input leaves open.
+bool IsBatchFor(const Shape& array, const Shape& input);
+
 struct Placement {
   // The sample's shape at the input's rank. If the input has a batch axis, that has size 1.
   Shape shape;
@@ -29,10 +32,6 @@ struct ImageAxes {
 
 // Nothing if an input of this shape cannot hold a grey or colour image.
 std::optional<ImageAxes> FindImageAxes(const Shape& input);
-
-// Whether data of shape `given` has its channels first where the input has them last, or the
-// reverse.
-bool HasOtherLayout(const Shape& given, const Shape& input);
 
 // `what` is the subject of the message, such as "the array".
 [[noreturn]] void FailShape(std::string_view what, const Shape& given, const TensorInfo& input);

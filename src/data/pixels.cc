@@ -10,6 +10,8 @@
 namespace octavo::data {
 namespace {
 
+constexpr int64_t kMaxPixels = int64_t{1} << 28;
+
 // Fixed-point weights make the result the same on every CPU.
 constexpr int kWeightBits = 22;
 
@@ -41,7 +43,7 @@ Tensor ResizeAxis(Tensor image, int axis, int64_t size) {
   Shape shape = image.shape();
   const int64_t old_size = std::exchange(shape[axis], size);
   if (size == old_size) return image;
-  Tensor result(DataType::kUint8, shape);
+  Tensor result = BlankImage(shape[0], shape[1], shape[2]);
 
   std::vector<Taps> filter;
   for (int64_t index = 0; index < size; ++index) {
@@ -69,9 +71,16 @@ Tensor ResizeAxis(Tensor image, int axis, int64_t size) {
 
 }  // namespace
 
+Tensor BlankImage(int64_t height, int64_t width, int64_t channels) {
+  if (height > kMaxPixels / std::max<int64_t>(width, 1)) {
+    Fail("an image of {}x{} is past the limit of {} pixels", height, width, kMaxPixels);
+  }
+  return Tensor(DataType::kUint8, {height, width, channels});
+}
+
 Tensor WithChannels(Tensor image, int64_t channels) {
   if (image.shape()[2] == channels) return image;
-  Tensor result(DataType::kUint8, {image.shape()[0], image.shape()[1], channels});
+  Tensor result = BlankImage(image.shape()[0], image.shape()[1], channels);
   const std::span<const uint8_t> source = image.values<uint8_t>();
   const std::span<uint8_t> target = result.values<uint8_t>();
   for (size_t index = 0; index < target.size(); ++index) {
@@ -99,7 +108,7 @@ Tensor CropCentre(const Tensor& image, ImageSize size) {
   const int64_t channels = image.shape()[2];
   const int64_t top = (whole.height - size.height) / 2;
   const int64_t left = (whole.width - size.width) / 2;
-  Tensor result(DataType::kUint8, {size.height, size.width, channels});
+  Tensor result = BlankImage(size.height, size.width, channels);
   for (int64_t y = 0; y < size.height; ++y) {
     std::copy_n(&image.bytes()[((top + y) * whole.width + left) * channels], size.width * channels,
                 &result.bytes()[y * size.width * channels]);

@@ -10,6 +10,9 @@ namespace octavo::data {
 
 inline ImageSize SizeOfImage(const Tensor& image) { return {image.shape()[0], image.shape()[1]}; }
 
+// Throws if the size is past the limit on pixels.
+Tensor BlankImage(int64_t height, int64_t width, int64_t channels = 3);
+
 // Between grey and RGB.
 Tensor WithChannels(Tensor image, int64_t channels);
 

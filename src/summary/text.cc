@@ -173,7 +173,8 @@ std::string ToText(const Quantization& quantization) {
                          output.sqnr_db == INFINITY ? "exact" : Format("{:.1f} dB", output.sqnr_db),
                          Escaped(output.name)});
   }
-  text += Section(Format("Against the float model, on {} of those samples", comparison.samples),
+  text += Section(Format("Against the float model, on {} of the same data",
+                         Counted(comparison.samples, "sample")),
                   closeness, "<><");
 
   Table in_float;

@@ -5,7 +5,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 
-def options(name, **fields):
+def options(name, /, **fields):
     """For example options("Conv2DOptions", strideW=1, strideH=1)."""
     table = getattr(schema, name + "T")()
     for field, value in fields.items():

@@ -1,0 +1,167 @@
+"""Labels as people keep them. The model's class is an image's brightest channel."""
+
+import numpy as np
+import pytest
+from command import call, failure, report, saved
+from PIL import Image
+from tflite_builder import echo_model
+
+COLOURS = ["red", "lime", "blue"]
+TABLE = "file,label\na.png,0\nb.png,1\nc.png,2\nd.png,0\n"
+
+
+@pytest.fixture
+def evaluation(tmp_path):
+    """The start of a command that evaluates the folder `images`."""
+    (tmp_path / "images").mkdir()
+    return ["eval", echo_model(tmp_path / "m.tflite", (1, 1, 1, 3)), "--data", tmp_path / "images"]
+
+
+def paint(folder, **colours):
+    folder.mkdir(exist_ok=True)
+    for name, colour in colours.items():
+        Image.new("RGB", (2, 2), colour).save(folder / f"{name}.png")
+
+
+def written(path, text):
+    path.write_bytes(text.encode())
+    return path
+
+
+@pytest.fixture
+def with_table(evaluation, tmp_path):
+    """The last image is labelled wrongly in TABLE, so the right accuracy is 75%."""
+    paint(tmp_path / "images", a="red", b="lime", c="blue", d="blue")
+    return lambda text: [*evaluation, "--labels", written(tmp_path / "labels.csv", text)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        "\ufeff" + TABLE.replace("\n", "\r\n"),
+        TABLE.replace("\n", "\r"),
+        TABLE.replace(",", ";"),
+        TABLE.replace(",", "\t"),
+        TABLE.replace(",", " "),
+        TABLE.replace(",", " , "),
+        TABLE.replace("\n", ",,\n,,\n\n"),
+        TABLE.upper(),
+        TABLE.replace(".png", ""),
+        TABLE.removeprefix("file,label\n"),
+        "Labels\nMade on 3 May, by us\n\n" + TABLE + "Total,4\n",
+        'Label,"File"\n"0","d.png"\n2.0,c.png\n1,b.png\n0,a.png\n1,gone.png',
+        ",path,size,class_name,class_id\n0,images/a.png,5,x,0\n1,./b.png,5,y,1\n"
+        "2,C:\\images\\c.png,5,z,2\n3,d.png,5,x,0\n",
+        "Bild;Klasse\na.png;0\nb.png;1\nc.png;2\nd.png;0\n",
+        "0\n1\n2\n0\n",
+    ],
+)
+def test_tables_give_the_clean_result(with_table, text):
+    assert report(*with_table(text))["top1"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TABLE.replace("d.png,0\n", ""), '"d.png"'),
+        (TABLE + "a.png,1\n", "lines 2 and 6"),
+        (TABLE.replace("c.png,2", "c.png,"), "line 4: the label is missing"),
+        (TABLE.replace("c.png,2", "c.png,1.5"), 'line 4: "1.5"'),
+        (TABLE.replace("c.png,2", "c.png,blue"), "--class-names"),
+        (TABLE.replace(",0", ",3"), "--label-offset -1"),
+        (TABLE.replace(".png", "x.png"), "no column names the images"),
+        ("a.png,0,1\nb.png,1,1\nc.png,2,1\nd.png,0,1\n", "several columns"),
+        ("0\n1\n2\n", "3 label(s) for 4 sample(s)"),
+        ("\0".join(TABLE), "UTF-8"),
+        ("\n", "no labels"),
+    ],
+)
+def test_tables_that_are_wrong_or_ambiguous(with_table, text, cause):
+    message = failure(*with_table(text))
+    assert "labels.csv" in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "red\nlight green\nblue",
+        "\ufeffRed \r\n\r\nLight-Green\r\nBlue\r\n",
+        "id,name\n0,red\n1,light green\n2,blue\n",
+        "background\nred\nlight green\nblue\n",
+        "n00000001 red, scarlet\nn00000002 lime, light green\nn00000003 blue\n",
+    ],
+)
+def test_names_in_place_of_numbers(with_table, tmp_path, names):
+    command = with_table("file,label\na.png,RED\nb.png,light_green\nc.png,blue\nd.png,red\n")
+    assert report(*command, "--class-names", written(tmp_path / "names", names))["top1"] == 0.75
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [np.array([0, 1, 2, 0]), np.float32([[0], [1], [2], [0]]), np.eye(3, dtype=bool)[[0, 1, 2, 0]]],
+)
+def test_arrays_of_labels(evaluation, tmp_path, labels):
+    paint(tmp_path / "images", a="red", b="lime", c="blue", d="blue")
+    assert report(*evaluation, "--labels", saved(tmp_path / "y.npy", labels))["top1"] == 0.75
+
+
+@pytest.mark.parametrize("text", ["1\n0\n1\n", "Run 7\nanswer\n1\n0\n1", "id,Label\n7,1\n8,0\n9,1"])
+def test_a_table_in_the_order_of_an_array(tmp_path, text):
+    data = saved(tmp_path / "x.npy", np.eye(2)[[1, 0, 0]])
+    command = ["eval", echo_model(tmp_path / "m.tflite", (1, 2)), "--data", data]
+    command += ["--labels", written(tmp_path / "y.txt", text)]
+    assert report(*command)["top1"] == pytest.approx(2 / 3)
+    assert report(*command, "--samples", 2)["top1"] == 1
+
+
+@pytest.mark.parametrize("folders", [["0", "01", "2"], ["ant", "bee", "cat"], COLOURS])
+def test_class_folders(evaluation, tmp_path, folders):
+    for folder, colour in zip(folders, COLOURS, strict=True):
+        paint(tmp_path / "images" / folder, a=colour, b=colour, c=colour, d=colour)
+    if folders == COLOURS:
+        evaluation += ["--class-names", written(tmp_path / "names", "\n".join(COLOURS))]
+    assert report(*evaluation)["top1"] == 1
+    few = report(*evaluation, "--samples", 3)
+    assert (few["top1"], few["predictions"]) == (1, [1, 1, 1])
+
+
+def test_too_few_folders_have_no_order(evaluation, tmp_path):
+    paint(tmp_path / "images" / "blue", a="blue")
+    assert "--class-names" in failure(*evaluation)
+
+
+def test_without_labels_the_predictions_are_counted(evaluation, tmp_path):
+    paint(tmp_path / "images", a="blue", b="blue", c="red")
+    result = report(*evaluation)
+    assert (result["top1"], result["predictions"]) == (None, [1, 0, 2])
+    done = call(*evaluation)
+    assert "class 2  66.67%" in done.stdout
+    assert "--labels" in done.stderr
+
+
+def test_a_background_class(tmp_path):
+    labels = np.arange(40) % 10
+    command = ["eval", echo_model(tmp_path / "m.tflite", (1, 11))]
+    command += ["--data", saved(tmp_path / "x.npy", np.eye(11)[labels + 1]), "--labels"]
+
+    found = report(*command, saved(tmp_path / "y.npy", labels))
+    assert (found["top1"], found["label_offset"]) == (1, 1)
+    assert "background" in found["warnings"][0]
+    assert report(*command, tmp_path / "y.npy", "--label-offset", 0)["top1"] == 0
+    counted = report(*command, saved(tmp_path / "y.npy", labels + 1))
+    assert (counted["top1"], counted["label_offset"], counted["warnings"]) == (1, 0, [])
+
+
+def test_top_five_and_a_single_probability(tmp_path):
+    def accuracy(scores, labels):
+        result = report(
+            *["eval", echo_model(tmp_path / "m.tflite", (1, len(scores[0])))],
+            *["--data", saved(tmp_path / "x.npy", scores)],
+            *["--labels", saved(tmp_path / "y.npy", labels)],
+        )
+        return result["top1"], result["top5"]
+
+    assert accuracy([range(8)] * 4, [7, 3, 2, 0]) == (0.25, 0.5)
+    assert accuracy([[0.1], [0.9], [0.6], [0.4]], [0, 1, 1, 1]) == (0.75, 1)
