@@ -15,7 +15,7 @@ VENV := build/venv
 DEMO := examples/fashion_mnist
 DEMO_INT8 := build/fashion_int8.tflite
 DEMO_TEST_SET := --data $(DEMO)/test_images.npy --labels $(DEMO)/test_labels.npy
-CXX_FILES = $(shell find $(wildcard include src python tests benchmarks) -name '*.h' -o -name '*.cc')
+CXX_FILES = $(shell find $(wildcard include src python tests tools benchmarks) -name '*.h' -o -name '*.cc')
 
 .PHONY: build demo test lint format sanitize deps deps-build deps-test deps-lint configure clean
 .NOTPARALLEL:
@@ -33,18 +33,20 @@ demo: build
 	@build/octavo eval $(DEMO_INT8) $(DEMO_TEST_SET)
 
 configure: deps-test
-	cmake --preset release $(CMAKE_FLAGS)
+	cmake --preset release -DOCTAVO_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python" \
+		$(CMAKE_FLAGS)
 
 test: configure
 	cmake --build build -j $(JOBS)
 	ctest --test-dir build -j $(JOBS) --output-on-failure
-	$(VENV)/bin/pytest
+	$(VENV)/bin/python -m pytest
 
 lint: deps-lint configure
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/mypy --ignore-missing-imports examples
 	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
 		xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet
 
@@ -76,4 +78,4 @@ $(VENV)/requirements-dev.txt: requirements-dev.txt
 	cp $< $@
 
 clean:
-	rm -rf build
+	rm -rf build dist

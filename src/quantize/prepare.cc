@@ -59,6 +59,7 @@ void FoldConstants(Graph& graph, const Graph& checked) {
       for (const ValueId id : node.outputs) {
         graph.values[id] = checked.values[id];
         graph.values[id].open_axes = 0;
+        graph.values[id].open_rank = false;
       }
     } else {
       graph.nodes.push_back(std::move(node));
@@ -96,7 +97,9 @@ void AddMissingBiases(Graph& graph) {
 // A pool keeps its operand's scale, which is far too coarse for the average of a whole image.
 // MEAN gives the same result a scale of its own.
 void TurnGlobalPoolsIntoMeans(Graph& graph, const Graph& checked) {
-  const auto has_open_image_size = [&](ValueId id) { return graph.values[id].open_axes > 1; };
+  const auto has_open_image_size = [&](ValueId id) {
+    return graph.values[id].open_rank || graph.values[id].open_axes > 1;
+  };
   if (std::ranges::any_of(graph.inputs, has_open_image_size)) return;
   for (Node& node : graph.nodes) {
     if (node.op != &ops::kAveragePool2D) continue;
