@@ -103,9 +103,9 @@ struct Candidate {
   int32_t box;
 };
 
-// Among equal scores, the reference kernel puts the later class first, and then the earlier box.
+// Among equal scores, the earlier class comes first, and then the earlier box.
 constexpr auto kIsBetter = [](const Candidate& a, const Candidate& b) {
-  return std::tie(a.score, a.label, b.box) > std::tie(b.score, b.label, a.box);
+  return std::tie(a.score, b.label, b.box) > std::tie(b.score, a.label, a.box);
 };
 
 class Detector {

@@ -24,10 +24,34 @@ Vector RealValues(const Call& call, size_t index) {
   return real;
 }
 
+// Four rows at a time, since one row's sums would each wait for the one before. The loops of fixed
+// length become vector instructions.
 void AddProduct(Vector matrix, Vector vector, std::span<float> sums) {
-  const auto depth = static_cast<int64_t>(vector.size());
-  for (size_t row = 0; row < sums.size(); ++row) {
-    sums[row] += Dot(matrix.data() + row * depth, vector.data(), depth);
+  constexpr size_t kRows = 4;
+  constexpr size_t kLanes = 4;
+  const size_t depth = vector.size();
+  const size_t whole = depth - depth % kLanes;
+  size_t row = 0;
+  for (; row + kRows <= sums.size(); row += kRows) {
+    const float* rows = matrix.data() + row * depth;
+    std::array<std::array<float, kLanes>, kRows> lanes{};
+    for (size_t i = 0; i < whole; i += kLanes) {
+#pragma GCC unroll 4
+      for (size_t r = 0; r < kRows; ++r) {
+        for (size_t lane = 0; lane < kLanes; ++lane) {
+          lanes[r][lane] += rows[r * depth + i + lane] * vector[i + lane];
+        }
+      }
+    }
+#pragma GCC unroll 4
+    for (size_t r = 0; r < kRows; ++r) {
+      float sum = (lanes[r][0] + lanes[r][2]) + (lanes[r][1] + lanes[r][3]);
+      for (size_t i = whole; i < depth; ++i) sum += rows[r * depth + i] * vector[i];
+      sums[row + r] += sum;
+    }
+  }
+  for (; row < sums.size(); ++row) {
+    sums[row] += Dot(matrix.data() + row * depth, vector.data(), static_cast<int64_t>(depth));
   }
 }
 

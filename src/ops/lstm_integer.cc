@@ -44,15 +44,39 @@ T Clip(T value, T limit) {
 struct Product {
   std::span<const int8_t> weights;
   std::span<const int32_t> bias;
-  int32_t zero_point = 0;
   Multiplier multiplier;
 
-  int64_t Row(size_t row, std::span<const int8_t> vector) const {
-    int64_t sum = bias.empty() ? 0 : bias[row];
+  // The vector is measured from its zero point. Blocks of fixed length become vector instructions.
+  int64_t Row(size_t row, std::span<const int16_t> vector) const {
+    constexpr size_t kBlock = 16;
     const int8_t* weight = weights.data() + row * vector.size();
-    for (const int8_t element : vector) sum += (int64_t{element} - zero_point) * *weight++;
+    int64_t sum = bias.empty() ? 0 : bias[row];
+    size_t i = 0;
+    for (; i + kBlock <= vector.size(); i += kBlock) {
+      int32_t block = 0;
+      for (size_t lane = 0; lane < kBlock; ++lane) block += vector[i + lane] * weight[i + lane];
+      sum += block;
+    }
+    for (; i < vector.size(); ++i) sum += vector[i] * weight[i];
     return Rescale(static_cast<int32_t>(sum), multiplier);
   }
+};
+
+// Room for one of an operand's vectors, measured from its zero point.
+class Centred {
+ public:
+  Centred(const Call& call, size_t operand, int64_t size)
+      : values_(call.Scratch<int16_t>(size)), zero_point_(ZeroPoint(call, operand)) {}
+
+  std::span<const int16_t> operator()(std::span<const int8_t> stored) const {
+    std::ranges::transform(stored, values_.begin(),
+                           [&](int8_t value) { return static_cast<int16_t>(value - zero_point_); });
+    return values_;
+  }
+
+ private:
+  std::span<int16_t> values_;
+  int32_t zero_point_;
 };
 
 class LayerNorm {
@@ -107,7 +131,6 @@ class IntegerGate {
     const auto product = [&](size_t weights, size_t vector) {
       return Product{call.Input(weights).values<int8_t>(),
                      {},
-                     ZeroPoint(call, vector),
                      SplitMultiplier(Scale(call, weights) * Scale(call, vector) / sum_scale)};
     };
     input_ = product(InputWeights(gate), kSequence);
@@ -126,7 +149,7 @@ class IntegerGate {
   }
 
   // Before the activation. Empty for a gate that is left out. Each term saturates in turn.
-  std::span<const int16_t> Sums(std::span<const int8_t> input, std::span<const int8_t> output,
+  std::span<const int16_t> Sums(std::span<const int16_t> input, std::span<const int16_t> output,
                                 std::span<const int16_t> cell) const {
     for (size_t i = 0; i < sums_.size(); ++i) {
       sums_[i] =
@@ -157,7 +180,9 @@ class IntegerCell {
         projection_clip_(
             StoredClip<int8_t>(lstm.projection_clip, call.Output().quantization().scale())),
         output_zero_point_(ZeroPoint(call, kOutputState)),
-        hidden_(call.Scratch<int8_t>(call.Input(GateBias(kOutputGate)).shape()[0])) {
+        centre_input_(call, kSequence, call.Input(kSequence).shape().back()),
+        centre_output_(call, kOutputState, call.Output().shape().back()),
+        hidden_(call.Scratch<int16_t>(call.Input(GateBias(kOutputGate)).shape()[0])) {
     for (size_t gate = 0; gate < kGateCount; ++gate) {
       if (call.Has(InputWeights(gate))) gates_[gate] = IntegerGate(lstm, call, gate);
     }
@@ -169,15 +194,16 @@ class IntegerCell {
     hidden_zero_point_ = -hidden_zero_point_;
     projection_ = {
         call.Input(kProjection).values<int8_t>(), ValuesIfAny<int32_t>(call, kProjectionBias),
-        static_cast<int32_t>(hidden_zero_point_),
         SplitMultiplier(Scale(call, kProjection) * hidden.scale() / Scale(call, kOutputState))};
   }
 
-  void operator()(std::span<const int8_t> input, std::span<int8_t> output,
+  void operator()(std::span<const int8_t> stored_input, std::span<int8_t> output,
                   std::span<int16_t> cell) const {
-    const auto take = gates_[kInputGate].Sums(input, output, cell);
-    const auto keep = gates_[kForgetGate].Sums(input, output, cell);
-    const auto candidate = gates_[kCandidateGate].Sums(input, output, cell);
+    const auto input = centre_input_(stored_input);
+    const auto previous = centre_output_(output);
+    const auto take = gates_[kInputGate].Sums(input, previous, cell);
+    const auto keep = gates_[kForgetGate].Sums(input, previous, cell);
+    const auto candidate = gates_[kCandidateGate].Sums(input, previous, cell);
     for (size_t i = 0; i < cell.size(); ++i) {
       const int64_t kept = FixedLogistic(keep[i]);
       const int64_t taken = take.empty() ? INT16_MAX - kept : FixedLogistic(take[i]);
@@ -187,17 +213,21 @@ class IntegerCell {
       cell[i] = Clip(Saturate<int16_t>(sum), cell_clip_);
     }
 
-    const auto show = gates_[kOutputGate].Sums(input, output, cell);
+    const auto show = gates_[kOutputGate].Sums(input, previous, cell);
     const bool projects = !projection_.weights.empty();
-    const std::span<int8_t> hidden = projects ? hidden_ : output;
     for (size_t i = 0; i < cell.size(); ++i) {
       const int32_t shown = FixedLogistic(show[i]) * FixedTanh(cell[i], fraction_bits_);
-      hidden[i] = Saturate<int8_t>(hidden_zero_point_ + Rescale(shown, hidden_multiplier_));
+      const auto stored = Saturate<int8_t>(hidden_zero_point_ + Rescale(shown, hidden_multiplier_));
+      if (projects) {
+        hidden_[i] = static_cast<int16_t>(stored - hidden_zero_point_);
+      } else {
+        output[i] = stored;
+      }
     }
     if (!projects) return;
     for (size_t i = 0; i < output.size(); ++i) {
-      output[i] =
-          Clip(Saturate<int8_t>(output_zero_point_ + projection_.Row(i, hidden)), projection_clip_);
+      output[i] = Clip(Saturate<int8_t>(output_zero_point_ + projection_.Row(i, hidden_)),
+                       projection_clip_);
     }
   }
 
@@ -206,7 +236,9 @@ class IntegerCell {
   int16_t cell_clip_;
   int8_t projection_clip_;
   int32_t output_zero_point_;
-  std::span<int8_t> hidden_;
+  Centred centre_input_;
+  Centred centre_output_;
+  std::span<int16_t> hidden_;
   std::array<IntegerGate, kGateCount> gates_;
   Multiplier hidden_multiplier_;
   int64_t hidden_zero_point_ = 0;

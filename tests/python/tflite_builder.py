@@ -14,6 +14,12 @@ def options(name, /, **fields):
     return table
 
 
+def pack(model):
+    file = flatbuffers.Builder()
+    file.Finish(model.Pack(file), file_identifier=b"TFL3")
+    return bytes(file.Output())
+
+
 class Builder:
     """One graph. Tensors go by the indices that `tensor`, `input` and `constant` return."""
 
@@ -84,9 +90,7 @@ class Builder:
 
     def save(self, path, outputs):
         self.graph.outputs = outputs
-        file = flatbuffers.Builder()
-        file.Finish(self.model.Pack(file), file_identifier=b"TFL3")
-        path.write_bytes(file.Output())
+        path.write_bytes(pack(self.model))
         return path
 
 
