@@ -11,6 +11,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+include(cmake/kernel_sets.cmake)
 include(cmake/layers.cmake)
 include(cmake/schema.cmake)
 

@@ -1,15 +1,16 @@
-# octavo_layer(<folder> USES <layer>... [LIBRARIES <library>...])
+# octavo_layer(<folder> USES <layer>... [LIBRARIES <library>...] [EXCLUDE <subfolder>])
 #
 # Builds src/<folder> as the target octavo_<folder>. Its headers are reached through a directory
 # that holds nothing but a link to that folder, so including a layer not under USES fails to compile.
 function(octavo_layer folder)
-  cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(LAYER "" "EXCLUDE" "USES;LIBRARIES" ${ARGN})
   set(source_dir ${PROJECT_SOURCE_DIR}/src/${folder})
   set(include_dir ${PROJECT_BINARY_DIR}/layers/${folder})
   file(MAKE_DIRECTORY ${include_dir})
   file(CREATE_LINK ${source_dir} ${include_dir}/${folder} SYMBOLIC)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_dir}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/src/${folder}/${LAYER_EXCLUDE}/")
   list(TRANSFORM LAYER_USES PREPEND octavo_)
   add_library(octavo_${folder} STATIC ${sources})
   target_include_directories(octavo_${folder} PUBLIC ${include_dir})

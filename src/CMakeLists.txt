@@ -16,15 +16,16 @@ octavo_layer(base USES headers LIBRARIES Threads::Threads)
 octavo_layer(numerics USES base)
 octavo_layer(graph USES numerics)
 octavo_layer(ops USES graph)
+octavo_layer(kernels USES numerics EXCLUDE vector)
+octavo_add_kernel_sets()
 octavo_layer(formats USES ops)
 octavo_schema(octavo_formats formats/tflite/schema.fbs)
 octavo_layer(passes USES ops)
-octavo_layer(runtime USES passes)
+octavo_layer(runtime USES passes kernels)
 octavo_layer(quantize USES formats runtime)
 octavo_layer(data USES numerics LIBRARIES ZLIB::ZLIB JPEG::JPEG PNG::PNG
              ${MINIZIP_LIBRARY} ${STB_LIBRARY} ${EXIF_LIBRARY} ${CSV_LIBRARY})
 octavo_layer(api USES data quantize)
-target_include_directories(octavo_api PRIVATE .)
 octavo_layer(summary USES api LIBRARIES nlohmann_json::nlohmann_json)
 
 # The library that users link. Only api and base define what it exports.
@@ -52,3 +53,9 @@ else()
   install(TARGETS octavo octavo_command)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/octavo TYPE INCLUDE)
 endif()
+
+# Loading a model is mostly these files' loops over its weights.
+set_source_files_properties(
+  runtime/layers/layer.cc runtime/layers/panel.cc runtime/layers/byte_panel.cc
+  runtime/layers/winograd.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

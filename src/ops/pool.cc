@@ -57,12 +57,6 @@ struct RootMeanSquare {
   float Finish() const { return std::sqrt(squares.Finish()); }
 };
 
-// The part of the image under the window at `position`, as {begin, end}. It is never empty.
-std::array<int64_t, 2> Covered(const WindowAxis& axis, int64_t position) {
-  return {std::max<int64_t>(axis.Source(position, 0), 0),
-          std::min(axis.Source(position, axis.taps), axis.input)};
-}
-
 template <class T, class Reducer>
 void ReduceWindows(const Pool& pool, const Operand& image, const Result& output) {
   const auto [rows, columns] = Place(pool, image.shape());
@@ -72,9 +66,9 @@ void ReduceWindows(const Pool& pool, const Operand& image, const Result& output)
   auto next = output.values<T>().begin();
   for (int64_t row = 0; row < image.shape()[0] * rows.output; ++row) {
     const int64_t first_row = row / rows.output * rows.input;
-    const auto [top, bottom] = Covered(rows, row % rows.output);
+    const auto [top, bottom] = rows.Covered(row % rows.output);
     for (int64_t column = 0; column < columns.output; ++column) {
-      const auto [left, right] = Covered(columns, column);
+      const auto [left, right] = columns.Covered(column);
       for (int64_t channel = 0; channel < channels; ++channel) {
         Reducer reducer;
         for (int64_t y = first_row + top; y < first_row + bottom; ++y) {

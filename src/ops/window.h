@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -30,6 +31,10 @@ struct WindowAxis {
     return position * stride + tap * dilation - pad_before;
   }
   bool Inside(int64_t source) const { return source >= 0 && source < input; }
+  // The cells of the image under an undilated window, as {begin, end}.
+  std::array<int64_t, 2> Covered(int64_t position) const {
+    return {std::max<int64_t>(Source(position, 0), 0), std::min(Source(position, taps), input)};
+  }
 };
 
 struct PlacedWindow {

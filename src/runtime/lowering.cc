@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/type_set.h"
 
 namespace octavo {
 
@@ -44,8 +45,12 @@ AlignedBuffer Lowering::Allocate(uint64_t bytes) const {
   return AlignedBuffer(bytes);
 }
 
-std::unique_ptr<Step> Lower(const Lowering& /*lowering*/, const Node& /*node*/) { return nullptr; }
-
-bool IsAlias(const Node& /*node*/) { return false; }
+std::vector<int64_t> Lowering::Integers(ValueId id) const {
+  std::vector<int64_t> integers;
+  Dispatch<kIndices>(type(id).dtype, [&]<class T>() {
+    integers.assign(value(id).values<T>().begin(), value(id).values<T>().end());
+  });
+  return integers;
+}
 
 }  // namespace octavo

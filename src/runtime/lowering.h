@@ -5,13 +5,10 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "kernels/kernel_set.h"
 #include "runtime/step.h"
 
 namespace octavo {
-
-namespace kernels {
-struct KernelSet;
-}
 
 // Counts working memory against a limit, before it is allocated.
 class MemoryBudget {
@@ -38,6 +35,9 @@ class Lowering {
   const Value& value(ValueId id) const { return graph_.values[id]; }
   const TensorType& type(ValueId id) const { return graph_.values[id].type; }
 
+  // The elements of a constant of type int32 or int64.
+  std::vector<int64_t> Integers(ValueId id) const;
+
   // The node that computes `id`, if it has one reader only. That reader's step may do the node's
   // work too: a node that no step reads from is not lowered.
   const Node* Fusible(ValueId id) const;
@@ -53,11 +53,5 @@ class Lowering {
   std::vector<int> readers_;
   std::vector<const Node*> producers_;
 };
-
-// A step on the fast kernels, or null if the node is left to its reference.
-std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node);
-
-// Whether the node's result is its first operand's bytes under another shape.
-bool IsAlias(const Node& node);
 
 }  // namespace octavo

@@ -8,7 +8,8 @@
 #include "passes/prune.h"
 #include "passes/specialize.h"
 #include "runtime/arena.h"
-#include "runtime/reference_step.h"
+#include "runtime/lower.h"
+#include "runtime/steps/reference.h"
 
 namespace octavo {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -28,6 +29,12 @@ struct Workspace {
   // At least Step::scratch_bytes, starting on a cache line.
   std::byte* Scratch(int thread) const { return scratch.data() + thread * scratch_stride; }
 
+  // ThreadPool::Run, or a plain loop if the step was planned for one thread.
+  void ForEach(int64_t count, int64_t threads, ThreadPool::Task task) {
+    if (threads > 1) return pool.Run(count, task);
+    for (int64_t index = 0; index < count; ++index) task(index, 0);
+  }
+
   ThreadPool pool;
   // Where each value's elements are, by id.
   std::vector<const std::byte*> tensors;
@@ -38,6 +45,15 @@ struct Workspace {
   std::vector<Operand> operands;
   std::vector<Result> results;
 };
+
+// Handing work to another thread and moving its data there takes about a microsecond.
+inline int64_t ThreadsWorthUsing(int64_t threads, double cycles) {
+  constexpr double kCyclesPerThread = 6000;
+  return static_cast<int64_t>(std::clamp<double>(cycles / kCyclesPerThread, 1, threads));
+}
+
+// A few tasks each, so that threads can make up for one that is held up.
+inline int64_t TasksFor(int64_t threads) { return threads == 1 ? 1 : 4 * threads; }
 
 // One unit of a program: a node, and any that were fused into it, ready to run.
 class Step {

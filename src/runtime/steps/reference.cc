@@ -1,4 +1,4 @@
-#include "runtime/reference_step.h"
+#include "runtime/steps/reference.h"
 
 #include "ops/op.h"
 

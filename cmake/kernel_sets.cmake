@@ -1,0 +1,36 @@
+# octavo_kernel_set(<name> <vector bytes> <compiler flag>...)
+#
+# Compiles src/kernels/vector for one instruction set, as the object library octavo_set_<name>.
+function(octavo_kernel_set name vector_bytes)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/vector/*.cc)
+  add_library(octavo_set_${name} OBJECT ${sources})
+  target_include_directories(octavo_set_${name} PRIVATE ${PROJECT_BINARY_DIR}/layers/kernels)
+  target_link_libraries(octavo_set_${name} PRIVATE octavo_numerics)
+  target_compile_definitions(octavo_set_${name} PRIVATE
+    OCTAVO_SET=${name} OCTAVO_SET_NAME="${name}" OCTAVO_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(octavo_set_${name} PRIVATE -fno-math-errno ${ARGN})
+endfunction()
+
+# Adds every set for the target CPU family to the kernels layer.
+function(octavo_add_kernel_sets)
+  octavo_kernel_set(portable 16)
+  set(sets portable)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(avx2 -DOCTAVO_X86 -mavx2 -mfma)
+    octavo_kernel_set(avx2 32 ${avx2})
+    octavo_kernel_set(avxvnni 32 ${avx2} -DOCTAVO_VNNI -mavxvnni)
+    octavo_kernel_set(avx512vnni 64 ${avx2} -DOCTAVO_VNNI
+                      -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+    list(APPEND sets avx2 avxvnni avx512vnni)
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # Scheduling before register allocation makes g++ spill a tile's sums.
+    set(neon -DOCTAVO_NEON -flax-vector-conversions $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+    octavo_kernel_set(neon 16 ${neon})
+    octavo_kernel_set(dotprod 16 ${neon} -march=armv8.2-a+dotprod)
+    octavo_kernel_set(i8mm 16 ${neon} -march=armv8.2-a+dotprod+i8mm)
+    list(APPEND sets neon dotprod i8mm)
+  endif()
+  foreach(set ${sets})
+    target_sources(octavo_kernels PRIVATE $<TARGET_OBJECTS:octavo_set_${set}>)
+  endforeach()
+endfunction()

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/output.h"
+#include "numerics/fixed_point.h"
+
+namespace octavo::kernels {
+
+enum class Element : uint8_t { kInt8, kUint8, kInt16 };
+
+enum class BinaryOp : uint8_t { kAdd, kSub, kMul, kDiv, kMinimum, kMaximum, kSquaredDifference };
+
+// With a and b taken from their zero points, and every Rescale in the form kRaised:
+//   kAdd, kSub: Rescale(Rescale(a << left_shift, first) +- Rescale(b << left_shift, second),
+//   result) kMul:       Rescale(a * b, result)
+struct QuantizedBinary {
+  BinaryOp op;
+  Element element;
+  int16_t first_zero_point;
+  int16_t second_zero_point;
+  int left_shift;
+  Multiplier first;
+  Multiplier second;
+  Multiplier result;
+  StoredRange range;
+};
+
+// An 8-bit ADD or SUB as a weighted sum that is rounded once. With factor = 2^15 * coarse + fine:
+//   (a * first factor + b * second factor + offset) >> (15 + shift)
+// It takes a quarter of the work, and may stand in only once it is seen to agree on all pairs.
+struct WeightedSum {
+  Element element;
+  int16_t zero_points[2];
+  int16_t coarse[2];
+  int16_t fine[2];
+  int32_t offset;
+  int shift;
+  StoredRange range;
+};
+
+enum class UnaryOp : uint8_t { kIdentity, kSqrt, kExp, kLogistic, kHardSwish };
+
+// Each works on `count` elements. The output may be one of the inputs, but not part of one.
+struct ElementwiseKernels {
+  void (*binary_floats)(BinaryOp op, const float* a, const float* b, int64_t count, float lowest,
+                        float highest, float* output);
+  void (*binary_quantized)(const QuantizedBinary& binary, const void* a, const void* b,
+                           int64_t count, void* output);
+  void (*weighted_sum)(const WeightedSum& sum, const void* a, const void* b, int64_t count,
+                       void* output);
+  void (*unary_floats)(UnaryOp op, const float* input, int64_t count, float lowest, float highest,
+                       float* output);
+  // As QuantizeValue does.
+  void (*quantize)(const float* input, int64_t count, float scale, Element element,
+                   const StoredRange& range, void* output);
+  // output = table[input]
+  void (*look_up)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);
+};
+
+}  // namespace octavo::kernels

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/depthwise.h"
+#include "kernels/elementwise.h"
+#include "kernels/output.h"
+#include "kernels/pooling.h"
+#include "kernels/product.h"
+#include "kernels/resize.h"
+#include "kernels/staging.h"
+#include "kernels/winograd.h"
+
+namespace octavo::kernels {
+
+// The kernels under vector/, as compiled for one instruction set. They work on raw pointers, and
+// touch nothing outside the ranges they are given unless their comment asks for slack.
+struct KernelSet {
+  const char* name;
+  // The number of 32-bit values in a vector.
+  int64_t lanes;
+
+  const StagingKernels& staging;
+  const ProductKernels& product;
+  const DepthwiseKernels& depthwise;
+  const WinogradKernels& winograd;
+  const OutputKernels& output;
+  const ElementwiseKernels& elementwise;
+  const PoolingKernels& pooling;
+  const ResizeKernels& resize;
+};
+
+// Spare bytes after a scratch buffer, for kernels that finish their last vector there.
+inline constexpr int64_t kSlack = 128;
+
+}  // namespace octavo::kernels

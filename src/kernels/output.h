@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+namespace octavo::kernels {
+
+// The cases of Rescale, cheapest first. Each gives Rescale's exact result where it applies.
+enum class RescaleForm : uint8_t {
+  // Exponents are negative, and negative results are all clamped away, as after a ReLU. The two
+  // roundings then collapse into one shift.
+  kRectified,
+  // Exponents are negative.
+  kSigned,
+  // Any exponent e. Where e >= 0, the value times 2^(e + 1) must fit 32 bits.
+  kRaised,
+};
+
+// Where rescaled values go. uint8 results are computed as int8, and flipped when stored.
+struct StoredRange {
+  int16_t zero_point;
+  int16_t lowest;
+  int16_t highest;
+  uint8_t flip;
+};
+
+// output[r][c] = clamp(zero_point + Rescale(sums[r][c], {mantissas[c], exponents[c]})), for up to
+// two vectors of channels. The sums must be readable up to a multiple of four rows.
+struct ByteOutput {
+  const int32_t* sums;
+  int64_t sum_stride;
+  int64_t rows;
+  int64_t channels;
+  // Whole vectors, in the order of the sums. A mantissa is not negative.
+  const int32_t* mantissas;
+  const int32_t* exponents;
+  RescaleForm form;
+  // The sums are two vectors in the order of PairedChannel.
+  bool paired;
+  StoredRange range;
+  uint8_t* output;
+  int64_t output_stride;
+};
+
+struct OutputKernels {
+  void (*bytes)(const ByteOutput&);
+  // Copies `rows` rows of `channels` floats. Strides count elements.
+  void (*floats)(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
+                 float* output, int64_t output_stride);
+};
+
+}  // namespace octavo::kernels

@@ -1,0 +1,126 @@
+#pragma once
+
+// NEON, with or without dotprod and i8mm. See simd.h for what each operation means.
+
+#include <arm_neon.h>
+
+#include "kernels/output.h"
+#include "kernels/product.h"
+#include "kernels/vector/types.h"
+
+namespace octavo::kernels::OCTAVO_SET {
+
+inline constexpr ByteProducts kByteProducts = ByteProducts::kSigned;
+inline constexpr int kTileRows = 6;
+
+OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return vfmaq_f32(sums, a, b); }
+OCTAVO_INLINE F32 Sqrt(F32 value) { return vsqrtq_f32(value); }
+
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b) {
+  const I32 low = vmull_s16(vget_low_s16(a), vget_low_s16(b));
+  return WrappingAdd(sums, vpaddq_s32(low, vmull_high_s16(a, b)));
+}
+
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+
+// Eighteen sums, six vectors of weights and the activations fit the 32 registers.
+inline constexpr int kPanelVectors = 3;
+inline constexpr int kByteDepth = 8;
+
+// Takes 8 bytes of each of two rows and of two channels, and adds to the 2x2 sums, row by row.
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+  return vmmlaq_s32(sums, activations, weights);
+}
+
+#elif defined(__ARM_FEATURE_DOTPROD)
+
+inline constexpr int kPanelVectors = 4;
+inline constexpr int kByteDepth = 4;
+
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+  return vdotq_s32(sums, activations, weights);
+}
+
+#else
+
+inline constexpr int kPanelVectors = 3;
+inline constexpr int kByteDepth = 4;
+
+// Two products fit 16 bits, since no weight is -128.
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+  const I16 low = vmull_s8(vget_low_s8(activations), vget_low_s8(weights));
+  return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(activations, weights)));
+}
+
+#endif
+
+// Widening multiplications need no interleaving, so it is the weights that are pulled apart.
+OCTAVO_INLINE WordPairs Pair(I16 a, I16 b) { return {a, b}; }
+OCTAVO_INLINE WordPairs LoadPairs(const std::byte* weights) {
+  const int16x8x2_t taps = vld2q_s16(reinterpret_cast<const int16_t*>(weights));
+  return {taps.val[0], taps.val[1]};
+}
+OCTAVO_INLINE void DotPairs(I32& low, I32& high, WordPairs a, WordPairs b) {
+  low = vmlal_s16(low, vget_low_s16(a.first), vget_low_s16(b.first));
+  high = vmlal_high_s16(high, a.first, b.first);
+  low = vmlal_s16(low, vget_low_s16(a.second), vget_low_s16(b.second));
+  high = vmlal_high_s16(high, a.second, b.second);
+}
+
+OCTAVO_INLINE I16 LoadWords(const int8_t* source) { return vmovl_s8(vld1_s8(source)); }
+OCTAVO_INLINE I16 LoadWords(const uint8_t* source) { return As<I16>(vmovl_u8(vld1_u8(source))); }
+OCTAVO_INLINE I32 LoadLanes(const int16_t* source) { return vmovl_s16(vld1_s16(source)); }
+OCTAVO_INLINE I32 LoadLanes(const int8_t* source) {
+  return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(Load<uint32_t>(source)))));
+}
+OCTAVO_INLINE I32 LoadLanes(const uint8_t* source) {
+  return As<I32>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(Load<uint32_t>(source))))));
+}
+
+OCTAVO_INLINE I16 PackWords(I32 a, I32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
+OCTAVO_INLINE I8 PackBytes(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a), b); }
+OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) { return vqaddq_s16(a, b); }
+
+class LookUp {
+ public:
+  OCTAVO_INLINE explicit LookUp(const uint8_t* table) {
+    for (int i = 0; i < 4; ++i) quarters_[i] = vld1q_u8_x4(table + 64 * i);
+  }
+
+  OCTAVO_INLINE U8 operator()(U8 bytes) const {
+    U8 found = vqtbl4q_u8(quarters_[0], bytes);
+    OCTAVO_UNROLL
+    for (int i = 1; i < 4; ++i) {
+      bytes -= 64;
+      found = vqtbx4q_u8(found, quarters_[i], bytes);
+    }
+    return found;
+  }
+
+ private:
+  uint8x16x4_t quarters_[4];
+};
+
+constexpr int RescaledLane(int i) { return i; }
+
+template <RescaleForm kForm>
+class Rescaler {
+ public:
+  OCTAVO_INLINE Rescaler(I32 mantissas, I32 exponents)
+      : mantissas_(mantissas), left_(Max(exponents, I32{})), right_(Min(exponents, I32{})) {}
+
+  OCTAVO_INLINE I32 operator()(I32 values) const {
+    if constexpr (kForm == RescaleForm::kRaised) values = vshlq_s32(values, left_);
+    I32 high = vqrdmulhq_s32(values, mantissas_);
+    // The rounding shift takes halves up, so negative values are first made one smaller.
+    if constexpr (kForm != RescaleForm::kRectified) high += (high & right_) >> 31;
+    return vrshlq_s32(high, right_);
+  }
+
+ private:
+  I32 mantissas_;
+  I32 left_;
+  I32 right_;
+};
+
+}  // namespace octavo::kernels::OCTAVO_SET

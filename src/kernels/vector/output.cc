@@ -1,0 +1,102 @@
+#include "kernels/output.h"
+
+#include "kernels/vector/simd.h"
+
+namespace octavo::kernels::OCTAVO_SET {
+namespace {
+
+// Copies `size` <= kSize bytes as two overlapping blocks.
+template <int kSize>
+OCTAVO_INLINE void CopyShort(const uint8_t* source, int64_t size, uint8_t* target) {
+  constexpr int kHalf = kSize / 2;
+  if constexpr (kSize == 1) {
+    *target = *source;
+  } else if (size < kHalf) {
+    CopyShort<kHalf>(source, size, target);
+  } else {
+    __builtin_memcpy(target, source, kHalf);
+    __builtin_memcpy(target + size - kHalf, source + size - kHalf, kHalf);
+  }
+}
+
+// A vector of bytes holds 4 / kVectors rows of results.
+template <RescaleForm kForm, int kVectors, bool kPaired>
+void FinishRows(const ByteOutput& task) {
+  constexpr int kRows = 4 / kVectors;
+  constexpr int kWidth = kVectors * kLanes;
+  constexpr int kSecond = (kVectors - 1) * kLanes;
+  const Rescaler<kForm> first(Load<I32>(task.mantissas), Load<I32>(task.exponents));
+  const Rescaler<kForm> second(Load<I32>(task.mantissas + kSecond),
+                               Load<I32>(task.exponents + kSecond));
+  const ByteNarrower narrower(task.range);
+  const int64_t sum_stride = task.sum_stride;
+  const int64_t stride = task.output_stride;
+  const int64_t channels = task.channels;
+  const int32_t* sums = task.sums;
+  uint8_t* output = task.output;
+
+  const auto next = [&]() __attribute__((always_inline)) {
+    const auto load = [&](int i) {
+      return Load<I32>(sums + i / kVectors * sum_stride + i % kVectors * kLanes);
+    };
+    const I8 bytes = narrower.template Narrow<kPaired>(first(load(0)), second(load(1)),
+                                                       first(load(2)), second(load(3)));
+    sums += kRows * sum_stride;
+    return FromRescaledOrder(bytes);
+  };
+
+  int64_t rows = task.rows;
+  if (channels == kWidth) {
+    for (; rows >= kRows; rows -= kRows) {
+      const I8 bytes = next();
+      OCTAVO_UNROLL
+      for (int r = 0; r < kRows; ++r, output += stride) {
+        __builtin_memcpy(output, reinterpret_cast<const uint8_t*>(&bytes) + r * kWidth, kWidth);
+      }
+    }
+  }
+  for (; rows > 0; rows -= kRows) {
+    uint8_t bytes[kVectorBytes];
+    Store(next(), bytes);
+    for (int r = 0; r < Min<int64_t>(rows, kRows); ++r, output += stride) {
+      CopyShort<kWidth>(bytes + r * kWidth, channels, output);
+    }
+  }
+}
+
+template <RescaleForm kForm>
+void FinishInForm(const ByteOutput& task) {
+  if (task.paired) return FinishRows<kForm, 2, true>(task);
+  if (task.channels > kLanes) return FinishRows<kForm, 2, false>(task);
+  FinishRows<kForm, 1, false>(task);
+}
+
+void FinishBytes(const ByteOutput& task) {
+  switch (task.form) {
+    case RescaleForm::kRectified:
+      return FinishInForm<RescaleForm::kRectified>(task);
+    case RescaleForm::kSigned:
+      return FinishInForm<RescaleForm::kSigned>(task);
+    case RescaleForm::kRaised:
+      return FinishInForm<RescaleForm::kRaised>(task);
+  }
+}
+
+void FinishFloats(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
+                  float* output, int64_t output_stride) {
+  for (; rows > 0; --rows, sums += sum_stride, output += output_stride) {
+    int64_t c = 0;
+    for (; c + kLanes <= channels; c += kLanes) Store(Load<F32>(sums + c), output + c);
+    if (c < channels) {
+      CopyShort<kVectorBytes>(reinterpret_cast<const uint8_t*>(sums + c),
+                              (channels - c) * sizeof(float),
+                              reinterpret_cast<uint8_t*>(output + c));
+    }
+  }
+}
+
+}  // namespace
+
+extern constexpr OutputKernels kOutput = {FinishBytes, FinishFloats};
+
+}  // namespace octavo::kernels::OCTAVO_SET

@@ -1,0 +1,227 @@
+#include "kernels/product.h"
+
+#include "kernels/vector/simd.h"
+
+namespace octavo::kernels::OCTAVO_SET {
+namespace {
+
+// Each kind of product adds one step to a tile of sums.
+template <class SumVector, class OperandVector,
+          SumVector (*kDot)(SumVector, OperandVector, OperandVector)>
+struct Broadcasting {
+  using Sum = SumVector;
+  static constexpr int kWeightBytes = kVectorBytes;
+
+  template <int kRows, int kVectors>
+  static OCTAVO_INLINE void Step(Sum (&sums)[kRows][kVectors], const std::byte* (&rows)[kRows],
+                                 uint32_t offset, const std::byte* panel) {
+    OperandVector weights[kVectors];
+    OCTAVO_UNROLL
+    for (int v = 0; v < kVectors; ++v) weights[v] = Load<OperandVector>(panel + v * kVectorBytes);
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const auto activations = As<OperandVector>(Splat<Sum>(Load<LaneOf<Sum>>(rows[r] + offset)));
+      OCTAVO_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = kDot(sums[r][v], activations, weights[v]);
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static OCTAVO_INLINE void Reorder(Sum (&/*sums*/)[kRows][kVectors]) {}
+};
+
+using Floats = Broadcasting<F32, F32, MultiplyAdd>;
+using Words = Broadcasting<I32, I16, DotWords>;
+
+// With 8 bytes to a step, one instruction multiplies two rows by two channels. While they
+// accumulate, two rows' sums are held as two such blocks.
+template <I32 (*kDot)(I32, I8, I8)>
+struct RowPairs {
+  using Sum = I32;
+  static constexpr int kWeightBytes = 2 * kVectorBytes;
+
+  template <int kRows, int kVectors>
+  static OCTAVO_INLINE void Step(Sum (&sums)[kRows][kVectors], const std::byte* (&rows)[kRows],
+                                 uint32_t offset, const std::byte* panel) {
+    I8 weights[2 * kVectors];
+    OCTAVO_UNROLL
+    for (int v = 0; v < 2 * kVectors; ++v) weights[v] = Load<I8>(panel + v * kVectorBytes);
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; r += 2) {
+      const I8 activations =
+          As<I8>(U64{Load<uint64_t>(rows[r] + offset), Load<uint64_t>(rows[r + 1] + offset)});
+      OCTAVO_UNROLL
+      for (int v = 0; v < 2 * kVectors; ++v) {
+        sums[r + v % 2][v / 2] = kDot(sums[r + v % 2][v / 2], activations, weights[v]);
+      }
+    }
+  }
+
+  // From rows to blocks, and back.
+  template <int kRows, int kVectors>
+  static OCTAVO_INLINE void Reorder(Sum (&sums)[kRows][kVectors]) {
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; r += 2) {
+      OCTAVO_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const U64 upper = As<U64>(sums[r][v]);
+        const U64 lower = As<U64>(sums[r + 1][v]);
+        sums[r][v] = As<I32>(U64{upper[0], lower[0]});
+        sums[r + 1][v] = As<I32>(U64{upper[1], lower[1]});
+      }
+    }
+  }
+};
+
+// Computes `count` <= kRows rows from `first` on. Spare rows repeat the last one.
+template <class Kind, int kRows, int kVectors>
+OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count) {
+  using Sum = typename Kind::Sum;
+  const std::byte* rows[kRows];
+  Sum sums[kRows][kVectors];
+  OCTAVO_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    rows[r] = product.activations + product.rows[first + Min(r, count - 1)];
+    OCTAVO_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[r][v] = Load<Sum>(static_cast<const LaneOf<Sum>*>(product.initial) + v * kLanes);
+    }
+  }
+
+  Kind::Reorder(sums);
+  const std::byte* weights = product.weights;
+  const uint32_t* const end = product.steps + product.step_count;
+  for (const uint32_t* step = product.steps; step != end; ++step) {
+    Kind::Step(sums, rows, *step, weights);
+    weights += kVectors * Kind::kWeightBytes;
+  }
+  Kind::Reorder(sums);
+
+  const int64_t stride = product.sum_stride;
+  const F32 lowest = Splat<F32>(product.lowest);
+  const F32 highest = Splat<F32>(product.highest);
+  auto* output = static_cast<LaneOf<Sum>*>(product.sums) + first * stride;
+  OCTAVO_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    OCTAVO_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      if constexpr (std::is_same_v<Sum, F32>) sums[r][v] = Clamp(sums[r][v], lowest, highest);
+      Store(sums[r][v], output + Min(r, count - 1) * stride + v * kLanes);
+    }
+  }
+}
+
+// One row has too few sums to hide an instruction's latency, so steps take turns on several.
+template <class Kind, int kVectors>
+OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
+  using Sum = typename Kind::Sum;
+  constexpr int kTurns = 4;
+  constexpr int kStepBytes = kVectors * Kind::kWeightBytes;
+  const std::byte* row[1] = {product.activations + product.rows[index]};
+  Sum sums[kTurns][1][kVectors] = {};
+  const std::byte* weights = product.weights;
+  int64_t step = 0;
+  for (; step + kTurns <= product.step_count; step += kTurns) {
+    OCTAVO_UNROLL
+    for (int turn = 0; turn < kTurns; ++turn, weights += kStepBytes) {
+      Kind::Step(sums[turn], row, product.steps[step + turn], weights);
+    }
+  }
+  for (; step < product.step_count; ++step, weights += kStepBytes) {
+    Kind::Step(sums[0], row, product.steps[step], weights);
+  }
+
+  auto* output = static_cast<LaneOf<Sum>*>(product.sums) + index * product.sum_stride;
+  OCTAVO_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    using Total = std::conditional_t<std::is_same_v<Sum, F32>, F32, U32>;
+    Total total = Load<Total>(static_cast<const LaneOf<Sum>*>(product.initial) + v * kLanes);
+    OCTAVO_UNROLL
+    for (int turn = 0; turn < kTurns; ++turn) total += As<Total>(sums[turn][0][v]);
+    if constexpr (std::is_same_v<Sum, F32>) {
+      total = Clamp(total, Splat<F32>(product.lowest), Splat<F32>(product.highest));
+    }
+    Store(total, output + v * kLanes);
+  }
+}
+
+template <class Kind, int kVectors>
+__attribute__((noinline)) void MultiplyTiles(const Product& product, int64_t count) {
+  for (int64_t row = 0; row < count; row += kTileRows) {
+    MultiplyTile<Kind, kTileRows, kVectors>(product, row, kTileRows);
+  }
+}
+
+template <class Kind, int kVectors>
+__attribute__((noinline)) void MultiplyRest(const Product& product, int64_t row) {
+  constexpr bool kTakesOneRow = Kind::kWeightBytes == kVectorBytes;
+  if (kTileRows > 4 && product.row_count - row >= 4) {
+    MultiplyTile<Kind, 4, kVectors>(product, row, 4);
+    row += 4;
+  }
+  for (; product.row_count - row > (kTakesOneRow ? 1 : 0); row += 2) {
+    MultiplyTile<Kind, 2, kVectors>(product, row, Min<int64_t>(product.row_count - row, 2));
+  }
+  if constexpr (kTakesOneRow) {
+    if (row < product.row_count) MultiplyRow<Kind, kVectors>(product, row);
+  }
+}
+
+template <class Kind, int kVectors = kPanelVectors>
+void Multiply(const Product& product) {
+  if constexpr (kVectors > 1) {
+    if (product.vectors < kVectors) return Multiply<Kind, kVectors - 1>(product);
+  }
+  const int64_t tiled = product.row_count / kTileRows * kTileRows;
+  if (tiled > 0) MultiplyTiles<Kind, kVectors>(product, tiled);
+  if (tiled < product.row_count) MultiplyRest<Kind, kVectors>(product, tiled);
+}
+
+#if defined(OCTAVO_X86) || defined(OCTAVO_NEON)
+using Bytes =
+    std::conditional_t<kByteDepth == 8, RowPairs<DotBytes>, Broadcasting<I32, I8, DotBytes>>;
+constexpr auto kMultiplyBytes = Multiply<Bytes>;
+#else
+constexpr auto kMultiplyBytes = nullptr;
+#endif
+
+#if defined(OCTAVO_X86) && !defined(OCTAVO_VNNI)
+template <int kRows>
+OCTAVO_INLINE void ShuffleRows(const Shuffle& shuffle, int64_t first) {
+  const int64_t stride = shuffle.block_count * kVectorBytes;
+  const std::byte* rows[kRows];
+  OCTAVO_UNROLL
+  for (int r = 0; r < kRows; ++r) rows[r] = shuffle.activations + shuffle.rows[first + r];
+  std::byte* output = shuffle.output + first * stride;
+  const uint8_t* order = shuffle.order;
+  const uint32_t* const end = shuffle.blocks + shuffle.block_count;
+  for (const uint32_t* block = shuffle.blocks; block != end; ++block) {
+    const uint32_t offset = *block;
+    const U8 sources = Load<U8>(order);
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      Store(ShuffleBlocks(Load<U8>(rows[r] + offset), sources), output + r * stride);
+    }
+    order += kVectorBytes;
+    output += kVectorBytes;
+  }
+}
+
+void ShuffleAll(const Shuffle& shuffle) {
+  int64_t row = 0;
+  for (; row + kTileRows <= shuffle.row_count; row += kTileRows)
+    ShuffleRows<kTileRows>(shuffle, row);
+  for (; row < shuffle.row_count; ++row) ShuffleRows<1>(shuffle, row);
+}
+constexpr auto kShuffle = ShuffleAll;
+#else
+constexpr auto kShuffle = nullptr;
+#endif
+
+}  // namespace
+
+extern constexpr ProductKernels kProduct = {kTileRows,      kPanelVectors,    kByteProducts,
+                                            kByteDepth,     Multiply<Floats>, Multiply<Words>,
+                                            kMultiplyBytes, kShuffle};
+
+}  // namespace octavo::kernels::OCTAVO_SET

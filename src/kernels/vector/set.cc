@@ -1,0 +1,18 @@
+#include "kernels/kernel_set.h"
+#include "kernels/vector/types.h"
+
+namespace octavo::kernels::OCTAVO_SET {
+
+extern const StagingKernels kStaging;
+extern const ProductKernels kProduct;
+extern const DepthwiseKernels kDepthwise;
+extern const WinogradKernels kWinograd;
+extern const OutputKernels kOutput;
+extern const ElementwiseKernels kElementwise;
+extern const PoolingKernels kPooling;
+extern const ResizeKernels kResize;
+
+extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,  kStaging,     kProduct, kDepthwise,
+                                   kWinograd,       kOutput, kElementwise, kPooling, kResize};
+
+}  // namespace octavo::kernels::OCTAVO_SET

@@ -1,0 +1,82 @@
+#pragma once
+
+// Each instruction set's header gives the few operations that plain vector arithmetic lacks:
+//
+//   kTileRows, kPanelVectors     the tile of sums that its registers hold
+//   kByteProducts, kByteDepth    see kernels/product.h
+//   MultiplyAdd, Sqrt            on floats
+//   DotWords(sums, a, b)         adds each pair of neighbouring int16 products to a lane
+//   DotBytes(sums, a, b)         the same for groups of kByteDepth bytes
+//   Pair, LoadPairs, DotPairs    two taps of a depthwise filter
+//   LoadWords, LoadLanes         load narrow integers, widened to 16 or 32 bits
+//   PackWords, PackBytes         narrow with saturation, 128 bits of each operand in turn
+//   AddSaturated                 on int16
+//   Rescaler<form>               Rescale; its lanes come out in the order of kRescaledLane
+//   LookUp                       256-byte table look-up, and ShuffleBlocks within 16 bytes
+
+#include "kernels/elementwise.h"
+#include "kernels/vector/types.h"
+
+#if defined(OCTAVO_X86)
+#include "kernels/vector/x86.h"
+#elif defined(OCTAVO_NEON)
+#include "kernels/vector/neon.h"
+#else
+#include "kernels/vector/portable.h"
+#endif
+
+namespace octavo::kernels::OCTAVO_SET {
+
+inline constexpr int kBlocks = kVectorBytes / 16;
+
+// Where the i-th group of four bytes is, after packing four vectors of int32 down to one.
+constexpr int PackedGroup(int i) { return i % kBlocks * 4 + i / kBlocks; }
+// The same after packing two vectors of int16.
+constexpr int PackedWordGroup(int i) {
+  return i % (2 * kBlocks) / 2 * 4 + i / (2 * kBlocks) * 2 + i % 2;
+}
+
+template <class T>
+OCTAVO_INLINE T FromRescaledOrder(T value) {
+  return Rearrange<RescaledLane>(value);
+}
+
+// Adds the zero point to four vectors of results, clamps them and narrows them to one of bytes.
+class ByteNarrower {
+ public:
+  OCTAVO_INLINE explicit ByteNarrower(const StoredRange& range)
+      : zero_point_(Splat<I16>(range.zero_point)),
+        lowest_(Splat<I8>(static_cast<int8_t>(range.lowest))),
+        highest_(Splat<I8>(static_cast<int8_t>(range.highest))),
+        flip_(Splat<I8>(static_cast<int8_t>(range.flip))) {}
+
+  // With kPaired, `a` and `b` are in the order of PairedChannel, and so are `c` and `d`.
+  template <bool kPaired = false>
+  OCTAVO_INLINE I8 Narrow(I32 a, I32 b, I32 c, I32 d) const {
+    const I8 packed = PackBytes(AddSaturated(PackWords(a, b), zero_point_),
+                                AddSaturated(PackWords(c, d), zero_point_));
+    const I32 groups = As<I32>(Clamp(packed, lowest_, highest_) ^ flip_);
+    return As<I8>(Rearrange<(kPaired ? PackedWordGroup : PackedGroup)>(groups));
+  }
+
+ private:
+  I16 zero_point_;
+  I8 lowest_;
+  I8 highest_;
+  I8 flip_;
+};
+
+// Calls `work.operator()<T>()` with the C++ type of `element`.
+template <class Work>
+OCTAVO_INLINE void WithElement(Element element, const Work& work) {
+  switch (element) {
+    case Element::kInt8:
+      return work.template operator()<int8_t>();
+    case Element::kUint8:
+      return work.template operator()<uint8_t>();
+    case Element::kInt16:
+      return work.template operator()<int16_t>();
+  }
+}
+
+}  // namespace octavo::kernels::OCTAVO_SET

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+// This folder is compiled once for each instruction set, into the namespace that OCTAVO_SET names.
+// Its code must call no function from outside that namespace that the compiler might leave out of
+// line, not even std::min: the linker could then pick this set's copy for every CPU.
+
+#define OCTAVO_INLINE inline __attribute__((always_inline))
+#define OCTAVO_UNROLL _Pragma("GCC unroll 16")
+
+namespace octavo::kernels::OCTAVO_SET {
+
+inline constexpr int kVectorBytes = OCTAVO_VECTOR_BYTES;
+inline constexpr int kLanes = kVectorBytes / 4;
+
+// The compiler's own vectors. Arithmetic, comparisons and ?: work on them lane by lane.
+using I8 = int8_t __attribute__((vector_size(kVectorBytes)));
+using U8 = uint8_t __attribute__((vector_size(kVectorBytes)));
+using I16 = int16_t __attribute__((vector_size(kVectorBytes)));
+using U16 = uint16_t __attribute__((vector_size(kVectorBytes)));
+using I32 = int32_t __attribute__((vector_size(kVectorBytes)));
+using U32 = uint32_t __attribute__((vector_size(kVectorBytes)));
+using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
+using F32 = float __attribute__((vector_size(kVectorBytes)));
+
+template <class V>
+using LaneOf = std::remove_cvref_t<decltype(V{}[0])>;
+template <class V>
+inline constexpr int kLanesOf = sizeof(V) / sizeof(LaneOf<V>);
+
+template <class To, class From>
+OCTAVO_INLINE To As(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
+template <class V>
+OCTAVO_INLINE V Load(const void* source) {
+  V value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class V>
+OCTAVO_INLINE void Store(V value, void* target) {
+  __builtin_memcpy(target, &value, sizeof value);
+}
+
+// Subtracting zero keeps the sign of a float zero, and costs nothing.
+template <class V>
+OCTAVO_INLINE V Splat(LaneOf<V> value) {
+  return value - V{};
+}
+
+// These pass a NaN in `a` through.
+template <class V>
+OCTAVO_INLINE V Min(V a, V b) {
+  return b < a ? b : a;
+}
+template <class V>
+OCTAVO_INLINE V Max(V a, V b) {
+  return b > a ? b : a;
+}
+template <class V>
+OCTAVO_INLINE V Clamp(V value, V lowest, V highest) {
+  return Min(Max(value, lowest), highest);
+}
+
+OCTAVO_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }
+
+// Lane i of the result is lane kSource(i) of `a` followed by `b`.
+template <auto kSource, class V, size_t... kIndices>
+OCTAVO_INLINE V Rearrange(V a, V b, std::index_sequence<kIndices...> /*lanes*/) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kSource(kIndices)...);
+#else
+  return __builtin_shuffle(a, b, V{static_cast<LaneOf<V>>(kSource(kIndices))...});
+#endif
+}
+template <auto kSource, class V>
+OCTAVO_INLINE V Rearrange(V a, V b) {
+  return Rearrange<kSource>(a, b, std::make_index_sequence<kLanesOf<V>>());
+}
+template <auto kSource, class V>
+OCTAVO_INLINE V Rearrange(V a) {
+  return Rearrange<kSource>(a, a);
+}
+
+// Two taps of 2 * kLanes channels, in whatever form the set's DotPairs takes.
+struct WordPairs {
+  I16 first;
+  I16 second;
+};
+
+}  // namespace octavo::kernels::OCTAVO_SET

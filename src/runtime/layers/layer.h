@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "numerics/fixed_point.h"
+#include "ops/output_stage.h"
+#include "ops/window.h"
+#include "runtime/lowering.h"
+
+namespace octavo {
+
+// Any operator with constant weights, as one kind of convolution. A layer that looks at one pixel
+// at a time, such as a fully connected one, is a single image that is one pixel wide.
+struct Layer {
+  ValueId input = kAbsent;
+  const TensorType* input_type = nullptr;
+  const TensorType* output_type = nullptr;
+  // A PAD whose work the window's own padding does.
+  const Node* fused_pad = nullptr;
+
+  int64_t batch = 1;
+  ops::WindowAxis rows;
+  ops::WindowAxis columns;
+  int64_t input_channels = 0;
+  int64_t output_channels = 0;
+  int64_t groups = 1;
+
+  const Value* weights = nullptr;
+  // Elements from one output channel's weights to the next's, and between those of one channel.
+  int64_t weight_channel_stride = 0;
+  int64_t weight_stride = 1;
+  const Value* bias = nullptr;
+
+  Bounds<float> real_bounds{};
+  // Only for integer layers.
+  ops::OutputStage stage;
+  std::vector<Multiplier> multipliers;
+
+  bool is_float() const { return input_type->dtype == DataType::kFloat32; }
+  bool is_int16() const { return input_type->dtype == DataType::kInt16; }
+  int64_t taps() const { return rows.taps * columns.taps; }
+  int64_t group_inputs() const { return input_channels / groups; }
+  int64_t group_outputs() const { return output_channels / groups; }
+  // The number of weights that one output channel has.
+  int64_t depth() const { return taps() * group_inputs(); }
+  int64_t pixels() const { return batch * rows.output * columns.output; }
+  int64_t multiply_adds() const { return pixels() * output_channels * depth(); }
+
+  // One output channel's weights, by tap and then by input channel: real, or from their zero point.
+  void ReadWeights(int64_t channel, std::span<float> output) const;
+  void ReadWeights(int64_t channel, std::span<int16_t> output) const;
+  float RealBias(int64_t channel) const;
+  int64_t IntegerBias(int64_t channel) const;
+
+  // The most that one channel's products can add up to, in either direction.
+  int64_t LargestSum(int64_t channel) const;
+};
+
+bool HasWeights(const Node& node);
+
+// Nothing if the weights are not constant, or the kernels cannot give the exact result.
+std::optional<Layer> DescribeLayer(const Lowering& lowering, const Node& node);
+
+}  // namespace octavo

@@ -1,0 +1,87 @@
+#include "runtime/layers/layer_step.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "runtime/layers/stager.h"
+
+namespace octavo {
+
+LayerStep::LayerStep(const Lowering& lowering, const Layer& layer)
+    : kernels_(lowering.kernels()),
+      columns_(layer.columns.output),
+      output_channels_(layer.output_channels),
+      real_bounds_(layer.real_bounds),
+      is_float_(layer.is_float()),
+      batch_(layer.batch),
+      rows_(layer.rows.output),
+      element_bytes_(static_cast<int64_t>(SizeOf(layer.output_type->dtype))),
+      threads_(lowering.threads()) {
+  inputs = {layer.input};
+  if (layer.fused_pad != nullptr) fused = {layer.fused_pad};
+  multiply_adds = layer.multiply_adds();
+}
+
+void LayerStep::SplitIntoBands(const Split& split) {
+  threads_ = ThreadsWorthUsing(threads_, split.cycles);
+  const int64_t units = CeilDiv(rows_, split.row_multiple);
+  int64_t bands = CeilDiv(units, std::max<int64_t>(split.most_rows / split.row_multiple, 1));
+  if (batch_ * bands < threads_)
+    shares_ = std::min(split.most_shares, CeilDiv(threads_, batch_ * bands));
+  // Equal numbers of bands for all threads.
+  if (batch_ == 1) bands = std::min(RoundUp(bands, CeilDiv(threads_, shares_)), units);
+  band_rows_ = std::min(CeilDiv(units, bands) * split.row_multiple, rows_);
+  row_multiple_ = split.row_multiple;
+  bands_per_image_ = bands;
+}
+
+void LayerStep::Append(FlatOp op, ValueId own) {
+  for (const ValueId operand : op.operands) {
+    if (operand != own) inputs.push_back(operand);
+  }
+  tails_.push_back({std::move(op), own});
+}
+
+void LayerStep::Run(Workspace& workspace) const {
+  const std::byte* input = workspace.Read(inputs[0]);
+  std::byte* output = workspace.Write(node->outputs[0]);
+  // Rows are dealt out evenly, in the units that SplitIntoBands chose.
+  const int64_t units = CeilDiv(rows_, row_multiple_);
+  const auto row_of = [&](int64_t band) {
+    return std::min(band * units / bands_per_image_ * row_multiple_, rows_);
+  };
+  workspace.ForEach(batch_ * bands_per_image_ * shares_, threads_, [&](int64_t task, int thread) {
+    const int64_t image = task / shares_ / bands_per_image_;
+    const int64_t band = task / shares_ % bands_per_image_;
+    const int64_t first_row = row_of(band);
+    const int64_t rows = row_of(band + 1) - first_row;
+    const int64_t first_pixel = (image * rows_ + first_row) * columns_;
+    RunBand({image, first_row, rows, task % shares_, input,
+             output + first_pixel * output_channels_ * element_bytes_, workspace.Scratch(thread)});
+    if (shares_ == 1) RunTails(workspace, first_pixel, rows * columns_);
+  });
+  if (shares_ > 1) RunTails(workspace, 0, batch_ * rows_ * columns_);
+}
+
+void LayerStep::RunTails(const Workspace& workspace, int64_t first_pixel, int64_t pixels) const {
+  const int64_t offset = first_pixel * output_channels_ * element_bytes_;
+  std::byte* results = workspace.Write(node->outputs[0]) + offset;
+  for (const Tail& tail : tails_) {
+    const auto read = [&](ValueId id) {
+      return id == tail.own ? results : workspace.Read(id) + offset;
+    };
+    tail.op.apply(read(tail.op.operands.front()), read(tail.op.operands.back()),
+                  pixels * output_channels_, results);
+  }
+}
+
+std::unique_ptr<LayerStep> LowerLayer(const Lowering& lowering, const Node& node) {
+  const std::optional<Layer> layer = DescribeLayer(lowering, node);
+  if (!layer || !Stager::IsWorthwhile(*layer)) return nullptr;
+  for (const auto make : {MakeDepthwiseStep, MakeWinogradStep}) {
+    if (std::unique_ptr<LayerStep> step = make(lowering, *layer)) return step;
+  }
+  return MakeDirectStep(lowering, *layer);
+}
+
+}  // namespace octavo

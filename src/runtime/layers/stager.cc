@@ -1,0 +1,96 @@
+#include "runtime/layers/stager.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+
+namespace octavo {
+
+Stager::Stager(const kernels::KernelSet& kernels, const Layer& layer, OperandForm form,
+               int64_t output_columns)
+    : kernels_(kernels.staging),
+      form_(form),
+      input_type_(layer.input_type->dtype),
+      input_zero_point_(static_cast<int16_t>(layer.input_type->quantization.zero_point())),
+      rows_(layer.rows),
+      columns_(layer.columns),
+      channels_(layer.input_channels),
+      input_pixel_bytes_(channels_ * static_cast<int64_t>(SizeOf(input_type_))),
+      width_(Reach(columns_, output_columns)) {
+  if (form != OperandForm::kBytes) return;
+  const bool wants_signed = kernels.product.byte_products == kernels::ByteProducts::kSigned;
+  zero_ = input_zero_point_;
+  if (wants_signed != (input_type_ == DataType::kInt8)) {
+    flip_ = kernels::kSignFlip;
+    zero_ += wants_signed ? -kernels::kSignFlip : kernels::kSignFlip;
+  }
+}
+
+bool Stager::IsWorthwhile(const Layer& layer) {
+  constexpr double kMostElements = 1 << 26;
+  const auto height = static_cast<double>(Reach(layer.rows, 1));
+  const auto width = static_cast<double>(Reach(layer.columns, layer.columns.output));
+  return height * width * static_cast<double>(layer.input_channels) <= kMostElements;
+}
+
+int64_t Stager::BandBytes(int64_t output_rows) const {
+  return RoundUp(Reach(rows_, output_rows) * row_bytes() + kernels::kSlack, kCacheLine);
+}
+
+bool Stager::changes_nothing() const {
+  return flip_ == 0 && pixel_bytes() == input_pixel_bytes_ && rows_.pad_before == 0 &&
+         columns_.pad_before == 0 && width_ == columns_.input &&
+         Reach(rows_, rows_.output) <= rows_.input;
+}
+
+const std::byte* Stager::InPlace(const std::byte* input, int64_t image, int64_t first_row) const {
+  return input + (image * rows_.input + rows_.Source(first_row, 0)) * row_bytes();
+}
+
+void Stager::Stage(const std::byte* input, int64_t image, int64_t first_row, int64_t output_rows,
+                   std::byte* band) const {
+  const int64_t top = rows_.Source(first_row, 0);
+  const int64_t height = Reach(rows_, output_rows);
+  const int64_t above = std::clamp<int64_t>(-top, 0, height);
+  const int64_t inside = std::clamp<int64_t>(rows_.input - top, above, height) - above;
+  const int64_t left = std::min(columns_.pad_before, width_);
+  const int64_t middle = std::min(columns_.input, width_ - left);
+  if (inside == 0) return Pad(height * width_, band);
+
+  const int64_t input_row_bytes = columns_.input * input_pixel_bytes_;
+  input += (image * rows_.input + top + above) * input_row_bytes;
+  const auto at = [&](int64_t y, int64_t x) { return band + (y * width_ + x) * pixel_bytes(); };
+  Pad(above * width_ + left, band);
+  if (middle == width_ && middle == columns_.input) {
+    Convert(input, inside * width_, at(above, 0));
+  } else {
+    for (int64_t y = above; y < above + inside; ++y, input += input_row_bytes) {
+      if (y > above) Pad(width_ - middle, at(y - 1, left + middle));
+      Convert(input, middle, at(y, left));
+    }
+  }
+  Pad((height - above - inside + 1) * width_ - left - middle,
+      at(above + inside - 1, left + middle));
+}
+
+void Stager::Convert(const std::byte* input, int64_t pixels, std::byte* output) const {
+  const int64_t count = pixels * channels_;
+  auto* words = reinterpret_cast<int16_t*>(output);
+  if (flip_ != 0) {
+    kernels_.flip(reinterpret_cast<const uint8_t*>(input), count, flip_,
+                  reinterpret_cast<uint8_t*>(output));
+  } else if (pixel_bytes() == input_pixel_bytes_) {
+    std::memcpy(output, input, pixels * input_pixel_bytes_);
+  } else if (input_type_ == DataType::kInt8) {
+    kernels_.widen_int8(reinterpret_cast<const int8_t*>(input), count, input_zero_point_, words);
+  } else {
+    kernels_.widen_uint8(reinterpret_cast<const uint8_t*>(input), count, input_zero_point_, words);
+  }
+}
+
+void Stager::Pad(int64_t pixels, std::byte* output) const {
+  if (pixels > 0) std::memset(output, zero_, pixels * pixel_bytes());
+}
+
+}  // namespace octavo

@@ -1,0 +1,122 @@
+#include "runtime/steps/flat.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "ops/broadcast.h"
+
+namespace octavo {
+namespace {
+
+// A broadcast operand is spread out in scratch memory, this many elements at a time.
+constexpr int64_t kChunk = 4096;
+
+// Whether a broadcast repeats the operand as a whole, over and over.
+bool Repeats(const Shape& operand, const Shape& result) {
+  const int64_t* first = std::ranges::find_if(operand, [](int64_t size) { return size != 1; });
+  return std::equal(first, operand.end(), result.end() - (operand.end() - first));
+}
+
+void Fill(const std::byte* element, int64_t size, int64_t count, std::byte* output) {
+  if (size == 1) return void(std::memset(output, static_cast<int>(*element), count));
+  std::memcpy(output, element, size);
+  for (int64_t done = 1; done < count; done *= 2) {
+    std::memcpy(output + done * size, output, std::min(done, count - done) * size);
+  }
+}
+
+class FlatStep : public Step {
+ public:
+  FlatStep(const Lowering& lowering, FlatOp op)
+      : op_(std::move(op)), result_(lowering.type(op_.nodes.back()->outputs[0])) {
+    inputs = op_.operands;
+    fused.assign(op_.nodes.begin(), op_.nodes.end() - 1);
+    kernel = op_.kernel;
+    count_ = result_.shape.count();
+    threads_ = ThreadsWorthUsing(lowering.threads(), op_.cost * static_cast<double>(count_));
+    element_bytes_ = static_cast<int64_t>(SizeOf(lowering.type(inputs[0]).dtype));
+    chunk_ = RoundUp(CeilDiv(count_, TasksFor(threads_)), kCacheLine);
+
+    int64_t period = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Shape& shape = lowering.type(inputs[i]).shape;
+      if (shape.count() == count_) continue;
+      // Chunks of whole repeats all look the same, so one is spread out once.
+      const bool repeats = period == 0 && shape.count() <= kChunk && Repeats(shape, result_.shape);
+      if (repeats) period = shape.count();
+      spreads_[i] = Spread{ops::Broadcast(result_.shape, {shape}), repeats};
+      chunk_ = period == 0 ? kChunk : kChunk / period * period;
+      scratch_bytes = 2 * kChunk * element_bytes_;
+    }
+  }
+
+  void Run(Workspace& workspace) const override {
+    const int64_t chunks = CeilDiv(count_, chunk_);
+    const int64_t tasks = std::min(chunks, TasksFor(threads_));
+    std::byte* output = workspace.Write(node->outputs[0]);
+    workspace.ForEach(tasks, threads_, [&](int64_t task, int thread) {
+      const int64_t first = chunks * task / tasks;
+      for (int64_t chunk = first; chunk < chunks * (task + 1) / tasks; ++chunk) {
+        const int64_t begin = chunk * chunk_;
+        const int64_t size = std::min(chunk_, count_ - begin);
+        std::array<const std::byte*, 2> operands{};
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          const std::byte* data = workspace.Read(inputs[i]);
+          std::byte* spread = workspace.Scratch(thread) + i * kChunk * element_bytes_;
+          operands[i] = spreads_[i] ? spread : data + begin * element_bytes_;
+          if (spreads_[i] && (chunk == first || !spreads_[i]->repeats)) {
+            SpreadOut(spreads_[i]->broadcast, data, begin, size, spread);
+          }
+        }
+        op_.apply(operands[0], operands[1], size, output + begin * SizeOf(result_.dtype));
+      }
+    });
+  }
+
+ private:
+  struct Spread {
+    ops::Broadcast broadcast;
+    bool repeats;
+  };
+
+  void SpreadOut(const ops::Broadcast& broadcast, const std::byte* operand, int64_t begin,
+                 int64_t count, std::byte* output) const {
+    const int64_t length = broadcast.run_length();
+    const int64_t end = begin + count;
+    broadcast.ForEachRun(begin / length, CeilDiv(end, length), [&](const ops::Broadcast::Run& run) {
+      const int64_t from = std::max(run.result, begin);
+      const int64_t size = std::min(run.result + length, end) - from;
+      const std::byte* source = operand + run.operands[0] * element_bytes_;
+      std::byte* target = output + (from - begin) * element_bytes_;
+      if (broadcast.step(0) == 0) return Fill(source, element_bytes_, size, target);
+      std::memcpy(target, source + (from - run.result) * element_bytes_, size * element_bytes_);
+    });
+  }
+
+  FlatOp op_;
+  const TensorType& result_;
+  int64_t count_ = 0;
+  int64_t threads_ = 1;
+  int64_t element_bytes_ = 0;
+  int64_t chunk_ = 0;
+  // For the operands that do not have the result's shape.
+  std::array<std::optional<Spread>, 2> spreads_;
+};
+
+}  // namespace
+
+std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node) {
+  for (const auto rule : {LowerToTable, LowerQuantizedBinary, LowerFloatElementwise}) {
+    if (std::optional<FlatOp> op = rule(lowering, node)) return op;
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Step> MakeFlatStep(const Lowering& lowering, FlatOp op) {
+  return std::make_unique<FlatStep>(lowering, std::move(op));
+}
+
+}  // namespace octavo

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/lowering.h"
+
+namespace octavo {
+
+// Elementwise work on contiguous elements. It is a step of its own, or the tail of a layer's.
+struct FlatOp {
+  // With one operand, `b` is not read. The output may be an operand of the same element size.
+  std::function<void(const void* a, const void* b, int64_t count, void* output)> apply;
+  std::vector<ValueId> operands;
+  // The nodes that it stands for, in order.
+  std::vector<const Node*> nodes;
+  std::string kernel;
+  // Roughly, in cycles for each element.
+  double cost = 0;
+};
+
+// Nothing if the node is not elementwise, or has no kernel.
+std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node);
+
+// The rules that LowerFlat tries, in this order.
+std::optional<FlatOp> LowerToTable(const Lowering& lowering, const Node& node);
+std::optional<FlatOp> LowerQuantizedBinary(const Lowering& lowering, const Node& node);
+std::optional<FlatOp> LowerFloatElementwise(const Lowering& lowering, const Node& node);
+
+// Runs `op` on whole tensors, with broadcasting.
+std::unique_ptr<Step> MakeFlatStep(const Lowering& lowering, FlatOp op);
+
+}  // namespace octavo

@@ -1,0 +1,59 @@
+#include "ops/pool.h"
+
+#include <algorithm>
+
+#include "runtime/steps/parallel.h"
+#include "runtime/steps/steps.h"
+#include "runtime/steps/stored.h"
+
+namespace octavo {
+
+std::unique_ptr<Step> LowerPool(const Lowering& lowering, const Node& node) {
+  const auto& pool = node.get<ops::Pool>();
+  const TensorType& image = lowering.type(node.inputs[0]);
+  const TensorType& result = lowering.type(node.outputs[0]);
+  const ops::PlacedWindow window =
+      PlaceWindow(pool.window, image.shape, pool.filter[0], pool.filter[1]);
+  const int64_t cells =
+      std::min(pool.filter[0], image.shape[1]) * std::min(pool.filter[1], image.shape[2]);
+  const bool average = node.op == &ops::kAveragePool2D;
+  const bool is_float = image.dtype == DataType::kFloat32;
+  const auto element_bytes = static_cast<int64_t>(SizeOf(image.dtype));
+  if (average && !is_float && cells << 8 * element_bytes > 1 << 23) return nullptr;
+
+  const kernels::PoolingKernels& kernels = lowering.kernels().pooling;
+  const auto reduce = [&kernels, average, is_float, element = ElementOf(image.dtype),
+                       real = RealBounds(pool.activation),
+                       stored =
+                           is_float ? Bounds<int32_t>{} : StoredBounds(pool.activation, result)](
+                          const kernels::Patch& patch, std::byte* output) {
+    if (is_float) {
+      (average ? kernels.average_floats : kernels.largest_floats)(patch, real.lowest, real.highest,
+                                                                  reinterpret_cast<float*>(output));
+    } else {
+      (average ? kernels.average_stored : kernels.largest_stored)(patch, element, stored.lowest,
+                                                                  stored.highest, output);
+    }
+  };
+
+  const int64_t channels = image.shape[3];
+  const Units units{image.shape[0] * window.rows.output,
+                    static_cast<double>(result.shape.count()) * static_cast<double>(cells) / 6};
+  return MakeParallelStep(lowering, node, "pool", units, [=](const Portion& portion) {
+    const auto& [rows, columns] = window;
+    const int64_t pixel_bytes = channels * element_bytes;
+    std::byte* output = portion.output + portion.begin * columns.output * pixel_bytes;
+    for (int64_t row = portion.begin; row < portion.end; ++row) {
+      const auto [top, bottom] = rows.Covered(row % rows.output);
+      const int64_t first_pixel = (row / rows.output * rows.input + top) * columns.input;
+      for (int64_t column = 0; column < columns.output; ++column, output += pixel_bytes) {
+        const auto [left, right] = columns.Covered(column);
+        reduce({portion.input + (first_pixel + left) * pixel_bytes, bottom - top, right - left,
+                columns.input * channels, channels, channels},
+               output);
+      }
+    }
+  });
+}
+
+}  // namespace octavo

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/lowering.h"
+
+// Each gives null for a form of its operator that is left to the reference.
+namespace octavo {
+
+std::unique_ptr<Step> LowerPool(const Lowering& lowering, const Node& node);
+std::unique_ptr<Step> LowerMean(const Lowering& lowering, const Node& node);
+std::unique_ptr<Step> LowerArgExtreme(const Lowering& lowering, const Node& node);
+std::unique_ptr<Step> LowerBilinearResize(const Lowering& lowering, const Node& node);
+
+}  // namespace octavo

@@ -1,0 +1,303 @@
+// Every family of fast kernels against the reference loops, on each instruction set that runs here.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/random_graph.h"
+#include "ops/arithmetic.h"
+#include "ops/binary.h"
+#include "ops/conversion.h"
+#include "ops/convolution.h"
+#include "ops/curve.h"
+#include "ops/fully_connected.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/ranking.h"
+#include "ops/rectifier.h"
+#include "ops/reduction.h"
+#include "ops/resize.h"
+#include "ops/unary.h"
+
+namespace octavo::testing {
+namespace {
+
+constexpr DataType kFloat = DataType::kFloat32;
+constexpr DataType kInt8 = DataType::kInt8;
+constexpr DataType kUint8 = DataType::kUint8;
+constexpr DataType kInt16 = DataType::kInt16;
+
+DataType AnyType(RandomGraph& random) {
+  return random.Pick({kInt8, kInt8, kUint8, kInt16, kFloat});
+}
+
+bool Runs(std::string_view set) { return std::ranges::count(AvailableKernels(), set) > 0; }
+
+ValueId Indices(RandomGraph& random, const Shape& shape, const std::vector<int64_t>& values) {
+  return random.Constant<int32_t>(shape, {values.begin(), values.end()});
+}
+
+ops::Window AnyWindow(RandomGraph& random, int64_t most_dilation) {
+  return {ops::Padding::kSame,
+          {random.Between(1, 3), random.Between(1, 2)},
+          {random.Between(1, most_dilation), random.Between(1, most_dilation)}};
+}
+
+// Adds an operator with random weights and bias, and an output scale that the sums roughly fill.
+ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, ValueId input,
+                 const Shape& shape) {
+  const TensorType image = random.type(input);
+  const int axis = &op == &ops::kDepthwiseConv2D ? 3 : 0;
+  const int64_t channels = shape[axis];
+  const DataType weight_type = image.dtype == kInt16 ? kInt8 : image.dtype;
+  // Small weights take other paths than large ones.
+  const auto spread = random.Pick<int32_t>({128, 128, 72, 20, 1});
+  Quantization scales = random.AnyQuantization(weight_type, random.Scale(0.002, 0.01));
+  if (weight_type == kInt8) {
+    scales = {.zero_points = std::vector<int32_t>(random.OneIn(3) ? 1 : channels), .axis = axis};
+    const float scale = random.Scale(0.002, 0.01);
+    for (size_t i = 0; i < scales.zero_points.size(); ++i) {
+      scales.scales.push_back(scale * (random.OneIn(30) ? 1e-9F : random.Scale(0.5, 2)));
+    }
+  }
+  const int32_t middle = weight_type == kUint8 ? 128 : 0;
+  Tensor weights = random.Elements(weight_type, shape, {middle - spread, middle + spread - 1});
+  if (weight_type == kUint8 && !random.OneIn(4)) scales.zero_points = {middle};
+
+  const double depth = static_cast<double>(shape.count()) / static_cast<double>(channels);
+  const double typical = std::sqrt(depth) * spread * (image.dtype == kInt16 ? 256 * 64 : 64);
+  const DataType bias_type = image.dtype == kFloat   ? kFloat
+                             : image.dtype == kInt16 ? DataType::kInt64
+                                                     : DataType::kInt32;
+  const auto reach = static_cast<int32_t>(typical);
+  const ValueId bias =
+      random.OneIn(5) ? kAbsent
+                      : random.Constant(random.Elements(bias_type, {channels}, {-reach, reach}));
+  Quantization result;
+  if (image.dtype != kFloat) {
+    const double scale = image.quantization.scale() * scales.scale() * typical / 64;
+    result = random.AnyQuantization(image.dtype, random.Scale(scale / 2, scale * 2));
+  }
+  return random.Add(op, std::move(attributes), {input, random.Constant(weights, scales), bias},
+                    image.dtype, result);
+}
+
+ValueId AddBinary(RandomGraph& random, const OpDef& op, ValueId a, ValueId b) {
+  const DataType dtype = random.type(a).dtype;
+  const ops::Arithmetic arithmetic{random.AnyActivation(), !random.OneIn(4)};
+  return random.Add(op, arithmetic, {a, b}, dtype,
+                    random.AnyQuantization(dtype, random.Scale(0.02, 0.2)));
+}
+
+TEST(Kernels, Convolution) {
+  const auto used = ExpectKernelsMatchReference(200, [](RandomGraph& random) {
+    const int64_t groups = random.OneIn(5) ? random.Between(2, 3) : 1;
+    const int64_t depth = random.Pick<int64_t>({1, 3, 16, random.Between(2, 40)});
+    const int64_t height = random.Between(1, 4);
+    const int64_t width = random.Between(1, 4);
+    ops::Convolution convolution{AnyWindow(random, 2), random.AnyActivation()};
+    if (random.OneIn(2)) convolution.window.padding = ops::Padding::kValid;
+    const Shape shape = {random.Between(1, 2), 2 * height + random.Between(-1, 9),
+                         2 * width + random.Between(-1, 9), groups * depth};
+    const ValueId image = random.AnyInput(AnyType(random), shape);
+    random.Output(AddLayer(random, ops::kConv2D, convolution, image,
+                           {groups * random.Between(1, 70 / groups), height, width, depth}));
+  });
+  EXPECT_TRUE(used.contains("float product") && used.contains("word product"));
+  EXPECT_EQ(used.contains("byte product"), AvailableKernels().front() != "portable");
+  EXPECT_EQ(used.contains("shuffled byte product"), Runs("avx2"));
+}
+
+TEST(Kernels, Winograd) {
+  const auto used = ExpectKernelsMatchReference(50, [](RandomGraph& random) {
+    const int64_t depth = random.Between(8, 36);
+    ops::Convolution convolution{.activation = random.AnyActivation()};
+    if (!random.OneIn(3)) convolution.window.padding = ops::Padding::kSame;
+    const Shape shape = {random.Between(1, 2), random.Between(6, 15), random.Between(6, 15), depth};
+    const ValueId image = random.AnyInput(random.Pick({kInt8, kUint8, kFloat}), shape);
+    random.Output(
+        AddLayer(random, ops::kConv2D, convolution, image, {random.Between(8, 70), 3, 3, depth}));
+  });
+  EXPECT_TRUE(used.contains("float Winograd"));
+  EXPECT_TRUE(used.contains("word Winograd") || !Runs("portable"));
+}
+
+TEST(Kernels, Depthwise) {
+  const auto used = ExpectKernelsMatchReference(200, [](RandomGraph& random) {
+    const int64_t channels = random.Pick<int64_t>({8, 24, 32, random.Between(1, 80)});
+    const bool three = !random.OneIn(3);
+    ops::Convolution convolution{AnyWindow(random, 3), random.AnyActivation()};
+    if (random.OneIn(2)) convolution.window = {ops::Padding::kSame};
+    const Shape shape = {random.Between(1, 2), random.Between(1, 20), random.Between(1, 20),
+                         channels};
+    const ValueId image = random.AnyInput(AnyType(random), shape);
+    const Shape filter = {1, three ? 3 : random.Between(1, 5), three ? 3 : random.Between(1, 5),
+                          channels * (random.OneIn(8) ? 3 : 1)};
+    random.Output(AddLayer(random, ops::kDepthwiseConv2D, convolution, image, filter));
+  });
+  EXPECT_TRUE(used.contains("float depthwise") && used.contains("word depthwise"));
+}
+
+TEST(Kernels, FullyConnected) {
+  const auto used = ExpectKernelsMatchReference(120, [](RandomGraph& random) {
+    const DataType dtype = AnyType(random);
+    // The longest overflow 32 bits on int16.
+    const int64_t depth =
+        random.OneIn(4) && dtype != kFloat ? random.Between(1000, 2500) : random.Between(1, 100);
+    const int64_t rows = random.Pick<int64_t>({1, random.Between(2, depth < 100 ? 130 : 9)});
+    const ValueId input = random.AnyInput(dtype, {rows, depth});
+    random.Output(AddLayer(random, ops::kFullyConnected,
+                           ops::FullyConnected{random.AnyActivation()}, input,
+                           {random.Between(1, 80), depth}));
+  });
+  EXPECT_FALSE(used.contains("reference"));
+}
+
+TEST(Kernels, LayerWithPadBeforeAndElementwiseAfter) {
+  const auto used = ExpectKernelsMatchReference(40, [](RandomGraph& random) {
+    const DataType dtype = AnyType(random);
+    const Shape shape = {random.Between(1, 2), random.Between(3, 9), random.Between(3, 9), 12};
+    const std::vector<int64_t> pads = {0,
+                                       0,
+                                       random.Between(0, 4),
+                                       random.Between(0, 4),
+                                       random.Between(0, 4),
+                                       random.Between(0, 4),
+                                       0,
+                                       0};
+    const ValueId image = random.AnyInput(dtype, shape);
+    const ValueId padded =
+        random.Add(ops::kPad, NoAttributes{}, {image, Indices(random, {4, 2}, pads)}, dtype,
+                   random.type(image).quantization);
+    const int64_t channels = random.Pick<int64_t>({9, 200});
+    const int64_t size = random.Pick<int64_t>({1, 3});
+    const ValueId layer =
+        AddLayer(random, ops::kConv2D, ops::Convolution{}, padded, {channels, size, size, 12});
+    const ValueId bypass =
+        random.AnyInput(dtype, {shape[0], shape[1] + pads[2] + pads[3] - size + 1,
+                                shape[2] + pads[4] + pads[5] - size + 1, channels});
+    const ValueId difference = AddBinary(random, ops::kSub, bypass, layer);
+    random.Output(random.Add(ops::kRelu, NoAttributes{}, {difference}, dtype,
+                             random.AnyQuantization(dtype, 0.05F)));
+  });
+  EXPECT_TRUE(used.contains("PAD+CONV_2D+SUB+RELU"));
+}
+
+TEST(Kernels, BroadcastArithmetic) {
+  const auto used = ExpectKernelsMatchReference(250, [](RandomGraph& random) {
+    Shape a;
+    Shape b;
+    const bool same = random.OneIn(3);
+    for (int64_t axis = random.Between(1, 4); axis > 0; --axis) {
+      const int64_t size = random.Between(1, axis == 1 ? 90 : 14);
+      a.push_back(!same && random.OneIn(4) ? 1 : size);
+      b.push_back(!same && random.OneIn(2) ? 1 : size);
+    }
+    const DataType dtype = AnyType(random);
+    const ValueId first = random.AnyInput(dtype, a);
+    const ValueId second = random.AnyInput(dtype, b);
+    if (dtype == kFloat && random.OneIn(2)) {
+      const OpDef* op = random.Pick({&ops::kMinimum, &ops::kMaximum, &ops::kSquaredDifference});
+      return random.Output(random.Add(*op, NoAttributes{}, {first, second}, dtype));
+    }
+    const OpDef* last = dtype == kFloat ? &ops::kDiv : &ops::kAdd;
+    random.Output(
+        AddBinary(random, *random.Pick({&ops::kAdd, &ops::kSub, &ops::kMul, last}), first, second));
+  });
+  EXPECT_TRUE(used.contains("weighted sum") && used.contains("quantized elementwise") &&
+              used.contains("float elementwise"));
+}
+
+TEST(Kernels, PowerOfTwoSums) {
+  ExpectKernelsMatchReference(20, [](RandomGraph& random) {
+    const auto scale = [](int64_t exponent) {
+      return Quantization::PerTensor(std::ldexp(1.0F, static_cast<int>(exponent)), 0);
+    };
+    const ValueId a = random.Input(random.Elements(kInt16, {77}), scale(-8));
+    const ValueId b = random.Input(random.Elements(kInt16, {77}), scale(-random.Between(8, 26)));
+    random.Output(random.Add(ops::kSub, ops::Arithmetic{}, {a, b}, kInt16, scale(-8)));
+    random.Output(random.Add(ops::kAdd, ops::Arithmetic{}, {b, a}, kInt16, scale(-8)));
+  });
+}
+
+TEST(Kernels, TablesAndConversions) {
+  const auto used = ExpectKernelsMatchReference(80, [](RandomGraph& random) {
+    const DataType from = random.Pick({kInt8, kUint8, kInt16});
+    const DataType to = random.Pick({kInt8, kUint8, kInt16});
+    const ValueId input = random.AnyInput(from, {random.Between(1, 6000)});
+    const ValueId scalar =
+        random.Constant(random.Elements(from, {}), random.type(input).quantization);
+    const ValueId scaled = AddBinary(random, ops::kSub, scalar, input);
+    const ValueId real = random.Add(ops::kDequantize, NoAttributes{}, {scaled}, kFloat);
+    if (random.OneIn(2)) random.Output(real);
+    // Half the steps of this scale are ties.
+    const float scale = random.type(scaled).quantization.scale() * (to == kInt16 ? 512 : 2);
+    random.Output(
+        random.Add(ops::kQuantize, NoAttributes{}, {real}, to, random.AnyQuantization(to, scale)));
+  });
+  EXPECT_TRUE(used.contains("SUB+DEQUANTIZE+QUANTIZE") && used.contains("float elementwise"));
+}
+
+TEST(Kernels, FloatFunctionsAtAnySize) {
+  ExpectKernelsMatchReference(6, [](RandomGraph& random) {
+    std::vector<float> values = {0, 0.49999997F, -0.5F, 88, 89, -103, 1e30F, -1e30F, INFINITY, NAN};
+    for (int64_t i = random.Between(0, 99); i > 0; --i) {
+      values.push_back(random.Scale(1e-3, 100) * random.Pick({-1.0F, 1.0F}));
+    }
+    const ValueId x = random.Input<float>({std::ssize(values)}, values);
+    for (const OpDef* op : {&ops::kRelu, &ops::kRelu6, &ops::kReluN1To1, &ops::kSqrt, &ops::kExp,
+                            &ops::kLogistic, &ops::kHardSwish}) {
+      random.Output(random.Add(*op, NoAttributes{}, {x}, kFloat));
+    }
+    random.Output(
+        random.Add(ops::kQuantize, NoAttributes{}, {x}, kUint8, Quantization::PerTensor(1, 7)));
+  });
+}
+
+Shape AnyImageShape(RandomGraph& random) {
+  return {random.Between(1, 2), random.Between(1, 14), random.Between(1, 14),
+          random.Between(1, 80)};
+}
+
+TEST(Kernels, Pools) {
+  const auto used = ExpectKernelsMatchReference(100, [](RandomGraph& random) {
+    const DataType dtype = AnyType(random);
+    const ValueId image = random.AnyInput(dtype, AnyImageShape(random));
+    const ops::Pool pool{
+        AnyWindow(random, 1), {random.Between(1, 7), random.Between(1, 7)}, random.AnyActivation()};
+    for (const OpDef* op : {&ops::kAveragePool2D, &ops::kMaxPool2D}) {
+      random.Output(random.Add(*op, pool, {image}, dtype, random.type(image).quantization));
+    }
+  });
+  EXPECT_FALSE(used.contains("reference"));
+}
+
+TEST(Kernels, Reductions) {
+  const auto used = ExpectKernelsMatchReference(100, [](RandomGraph& random) {
+    const DataType dtype = AnyType(random);
+    const ValueId image = random.AnyInput(dtype, AnyImageShape(random));
+    const ValueId axes = Indices(random, {2}, {random.Between(0, 2), random.Between(1, 2)});
+    random.Output(random.Add(ops::kMean, ops::Reduction{}, {image, axes}, dtype,
+                             random.AnyQuantization(dtype, random.Scale(0.005, 0.1))));
+    const ValueId axis = Indices(random, {}, {random.Pick({-1, -1, 0, 1, 2})});
+    random.Output(random.Add(ops::kArgMax, NoAttributes{}, {image, axis}, DataType::kInt64));
+    random.Output(random.Add(ops::kArgMin, NoAttributes{}, {image, axis}, DataType::kInt32));
+  });
+  EXPECT_TRUE(used.contains("pool"));
+}
+
+TEST(Kernels, BilinearResize) {
+  const auto used = ExpectKernelsMatchReference(80, [](RandomGraph& random) {
+    const DataType dtype = random.Pick({kInt8, kUint8, kFloat});
+    const ValueId image = random.AnyInput(dtype, AnyImageShape(random));
+    const ValueId size = Indices(random, {2}, {random.Between(1, 24), random.Between(1, 24)});
+    const auto resize = random.Pick<ops::Resize>({{}, {true, false}, {false, true}});
+    random.Output(random.Add(ops::kResizeBilinear, resize, {image, size}, dtype,
+                             random.type(image).quantization));
+  });
+  EXPECT_FALSE(used.contains("reference"));
+}
+
+}  // namespace
+}  // namespace octavo::testing

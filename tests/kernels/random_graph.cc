@@ -1,0 +1,114 @@
+#include "kernels/random_graph.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.h"
+#include "runtime/runner.h"
+
+namespace octavo::testing {
+namespace {
+
+// Empty if the two agree.
+std::string Difference(const Tensor& expected, const TensorView& actual) {
+  if (actual.shape != expected.shape()) return "the shape is " + ToString(actual.shape);
+  std::string difference;
+  Dispatch<kNumbers>(actual.dtype, [&]<class T>() {
+    const auto wanted = expected.values<T>();
+    const auto found = actual.values<T>();
+    const auto agree = [](T a, T b) {
+      if constexpr (std::is_integral_v<T>) return a == b;
+      return a == b || std::fabs(a - b) <= 2e-5 + 1e-4 * std::fabs(a) ||
+             (std::isnan(a) && std::isnan(b));
+    };
+    const auto [a, b] = std::mismatch(wanted.begin(), wanted.end(), found.begin(), agree);
+    if (a == wanted.end()) return;
+    difference = Format("element {} of {} is {}, not {}", a - wanted.begin(),
+                        ToString(actual.shape), +*b, +*a);
+  });
+  return difference;
+}
+
+}  // namespace
+
+int64_t RandomGraph::Between(int64_t lowest, int64_t highest) {
+  return lowest + static_cast<int64_t>(engine_() % (highest - lowest + 1));
+}
+
+float RandomGraph::Scale(double lowest, double highest) {
+  const double exponent = std::lerp(std::log2(lowest), std::log2(highest),
+                                    static_cast<double>(Between(0, 1 << 24)) / (1 << 24));
+  return static_cast<float>(std::exp2(OneIn(4) ? std::round(exponent) : exponent));
+}
+
+ops::Activation RandomGraph::AnyActivation() {
+  using ops::Activation;
+  return Pick({Activation::kNone, Activation::kNone, Activation::kRelu, Activation::kRelu6,
+               Activation::kReluN1To1});
+}
+
+Quantization RandomGraph::AnyQuantization(DataType dtype, float scale) {
+  if (dtype == DataType::kFloat32) return {};
+  if (dtype == DataType::kInt16) return Quantization::PerTensor(scale / 256, 0);
+  const auto [lowest, highest] = IntegerBounds(dtype);
+  return Quantization::PerTensor(scale, OneIn(4) ? lowest : Between(lowest, highest));
+}
+
+Tensor RandomGraph::Elements(DataType dtype, const Shape& shape, Bounds<int32_t> bounds) {
+  Tensor tensor(dtype, shape);
+  const int64_t extremes = Pick<int64_t>({2, 16, 1000});
+  Dispatch<kNumbers>(dtype, [&]<class T>() {
+    for (T& value : tensor.values<T>()) {
+      if constexpr (std::is_floating_point_v<T>) {
+        value = static_cast<T>(Between(-1000, 1000)) / 1000;
+      } else {
+        value = static_cast<T>(OneIn(extremes) ? Pick({bounds.lowest, bounds.highest})
+                                               : Between(bounds.lowest, bounds.highest));
+      }
+    }
+  });
+  return tensor;
+}
+
+Tensor RandomGraph::Elements(DataType dtype, const Shape& shape) {
+  return Elements(dtype, shape, IntegerBounds(dtype));
+}
+
+ValueId RandomGraph::AnyInput(DataType dtype, const Shape& shape) {
+  Tensor elements = Elements(dtype, shape);
+  return Input(std::move(elements), AnyQuantization(dtype, Scale(0.01, 0.1)));
+}
+
+std::set<std::string> ExpectKernelsMatchReference(int count,
+                                                  const std::function<void(RandomGraph&)>& build) {
+  std::vector<std::string> sets = AvailableKernels();
+  std::erase(sets, "reference");
+  std::set<std::string> used;
+  for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+    RandomGraph random(seed);
+    build(random);
+    const std::vector<Tensor> expected = random.Run();
+    for (const std::string& set : sets) {
+      for (const int threads : {1, 3}) {
+        Runner runner(random.graph, {.threads = threads, .kernels = set});
+        const auto results = runner.Run(random.inputs());
+        std::string difference;
+        for (size_t i = 0; i < results.size(); ++i)
+          difference += Difference(expected[i], results[i]);
+        std::string steps;
+        for (const LayerTime& step : runner.Profile(random.inputs())) {
+          used.insert(step.kernel);
+          used.insert(step.op);
+          steps += Format(" {} ({})", step.op, step.kernel);
+        }
+        EXPECT_EQ(difference, "") << Format("seed {}, {}, {} threads:{}", seed, set, threads,
+                                            steps);
+      }
+    }
+  }
+  return used;
+}
+
+}  // namespace octavo::testing

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <random>
+#include <set>
+#include <string>
+
+#include "ops/activation.h"
+#include "support/graph_builder.h"
+
+namespace octavo::testing {
+
+// Builds a graph from seeded random choices.
+class RandomGraph : public GraphBuilder {
+ public:
+  explicit RandomGraph(uint32_t seed) : engine_(seed) {}
+
+  int64_t Between(int64_t lowest, int64_t highest);
+  bool OneIn(int64_t count) { return Between(1, count) == 1; }
+  template <class T>
+  T Pick(std::initializer_list<T> choices) {
+    return choices.begin()[Between(0, static_cast<int64_t>(choices.size()) - 1)];
+  }
+  // Evenly spread in the logarithm, and now and then a power of two, which makes ties.
+  float Scale(double lowest, double highest);
+  ops::Activation AnyActivation();
+
+  // Nothing for float32.
+  Quantization AnyQuantization(DataType dtype, float scale);
+  // Floats lie in -1..1. Integers span `bounds`, or the whole type, and often sit at the very ends.
+  Tensor Elements(DataType dtype, const Shape& shape, Bounds<int32_t> bounds);
+  Tensor Elements(DataType dtype, const Shape& shape);
+  // An input of such elements, at a scale from 0.01 to 0.1.
+  ValueId AnyInput(DataType dtype, const Shape& shape);
+
+  const TensorType& type(ValueId id) const { return graph.values[id].type; }
+
+ private:
+  std::mt19937 engine_;
+};
+
+// Builds `count` graphs, and expects each kernel set, with one thread and with three, to give the
+// reference's results: the same bytes for integers, and close floats. Returns the names of
+// the kernels and of the fused operators that ran.
+std::set<std::string> ExpectKernelsMatchReference(int count,
+                                                  const std::function<void(RandomGraph&)>& build);
+
+}  // namespace octavo::testing
