@@ -147,9 +147,9 @@ void AddQuantize(CLI::App& app, Arguments& arguments) {
 
   QuantizeOptions& options = arguments.quantize;
   command.Group("The result");
-  command.Choice("--weights", "(default: int8)",
+  command.Choice("--weights", "The type of weights (default: int8)",
                  {{"int8", WeightType::kInt8}, {"int4", WeightType::kInt4}}, options.weights);
-  command.Choice("--activations", "(default: int8)",
+  command.Choice("--activations", "The type of activations (default: int8)",
                  {{"int8", ActivationType::kInt8},
                   {"uint8", ActivationType::kUint8},
                   {"int16", ActivationType::kInt16}},

@@ -93,7 +93,11 @@ std::optional<size_t> TakeHeader(Rows& rows) {
   constexpr size_t kMostTitleRows = 10;
   const std::vector<size_t> filled = FilledColumns(rows);
   for (size_t index = 0; index < std::min(rows.size(), kMostTitleRows); ++index) {
-    const bool is_title = !filled.empty() && rows[index].cells.size() <= filled.back();
+    // A title is a single cell, above a wider table.
+    const std::vector<std::string>& cells = rows[index].cells;
+    const bool is_title = filled.size() > 1 &&
+                          std::ssize(cells) - std::ranges::count(cells, "") == 1 &&
+                          !cells[0].empty();
     const std::optional<size_t> column = is_title ? std::nullopt : FindLabelHeading(rows[index]);
     if (!column) continue;
     // A class may be called "y" or "target" too, and then comes back further down.
@@ -168,6 +172,8 @@ Labels LabelsInOrder(Rows rows, size_t column, std::optional<int64_t> samples,
   while (rows.size() > 1 && std::ssize(rows) > samples.value_or(0) &&
          !Labels().TryAdd(rows[0].cell(column), names) &&
          (samples || Labels().TryAdd(rows.back().cell(column), names))) {
+    const std::string heading = Lowercase(rows[0].cell(column));
+    if (heading == "id" || heading == "index") Fail("the table has row numbers, but no labels");
     rows = rows.subspan(1);
   }
   Labels labels;

@@ -49,8 +49,7 @@ struct TableBuilder {
   static void EndRow(int /*terminator*/, void* builder) {
     auto& table = *static_cast<TableBuilder*>(builder);
     std::vector<std::string>& cells = table.row.cells;
-    while (!cells.empty() && cells.back().empty()) cells.pop_back();
-    if (!cells.empty()) table.rows.push_back(table.row);
+    if (!std::ranges::all_of(cells, &std::string::empty)) table.rows.push_back(table.row);
     cells.clear();
   }
 };
@@ -112,7 +111,7 @@ std::vector<TableRow> ReadTable(const std::filesystem::path& path, std::string_v
     std::vector<TableRow> rows = Split(lines, separator);
     const int64_t split =
         std::ranges::count_if(rows, [](const TableRow& row) { return row.cells.size() > 1; });
-    // A title with spaces in it must not tip the balance, so a later separator needs a clear lead.
+    // A later separator may also occur inside cells and titles, so it needs a clear lead.
     if (split > most_split) {
       best = std::move(rows);
       most_split = split + split / 2;

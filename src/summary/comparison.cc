@@ -13,7 +13,7 @@
 namespace octavo::summary {
 namespace {
 
-constexpr double kComparingSeconds = 2;
+constexpr double kComparingSeconds = 1;
 constexpr double kTimingSeconds = 0.04;
 
 struct Energy {

@@ -53,6 +53,7 @@ def with_table(evaluation, tmp_path):
         'Label,"File"\n"0","d.png"\n2.0,c.png\n1,b.png\n0,a.png\n1,gone.png',
         ",path,size,class_name,class_id\n0,images/a.png,5,x,0\n1,./b.png,5,y,1\n"
         "2,C:\\images\\c.png,5,z,2\n3,d.png,5,x,0\n",
+        "Labels,\n" + TABLE,
         "Bild;Klasse\na.png;0\nb.png;1\nc.png;2\nd.png;0\n",
         "0\n1\n2\n0\n",
     ],
@@ -72,6 +73,8 @@ def test_tables_give_the_clean_result(with_table, text):
         (TABLE.replace(",0", ",3"), "--label-offset -1"),
         (TABLE.replace(".png", "x.png"), "no column names the images"),
         ("a.png,0,1\nb.png,1,1\nc.png,2,1\nd.png,0,1\n", "several columns"),
+        ("file,label\na.png,\nb.png,\nc.png,\nd.png,\n", "line 2: the label is missing"),
+        ("ID\n0\n1\n2\n3\n", "row numbers"),
         ("0\n1\n2\n", "3 label(s) for 4 sample(s)"),
         ("\0".join(TABLE), "UTF-8"),
         ("\n", "no labels"),
