@@ -24,11 +24,11 @@ std::array<int32_t, kLast + 1> MakeTable() {
 
 // `position` has `bits` fraction bits, and the result that many more than the table.
 int32_t Interpolate(int64_t position, int bits, int32_t past_the_end) {
-  static const auto kTable = MakeTable();
+  static const auto table = MakeTable();
   const int64_t step = position >> bits;
   if (step >= kLast) return past_the_end;
   const auto fraction = static_cast<int32_t>(position - (step << bits));
-  return (kTable[step] << bits) + fraction * (kTable[step + 1] - kTable[step]);
+  return (table[step] << bits) + fraction * (table[step + 1] - table[step]);
 }
 
 }  // namespace

@@ -69,6 +69,7 @@ T Blend(const std::array<T, 4>& corners, float y, float x) {
   const float value = corners[0] * (1 - y) * (1 - x) + corners[1] * y * (1 - x) +
                       corners[2] * (1 - y) * x + corners[3] * y * x;
   if constexpr (std::is_integral_v<T>) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): the sum rounds too, and that is the rule.
     return Saturate<T>(static_cast<int64_t>(value + 0.5F));
   } else {
     return value;

@@ -82,23 +82,23 @@ Multiplier ScaleToTable(const TensorType& logits, float beta) {
 }
 
 void SoftmaxOfInt16(float beta, const Call& call) {
-  static const InterpolatedTable kExp([](double x) { return std::exp(x); }, Bounds<double>{-10, 0},
-                                      2.0);
-  static const InterpolatedTable kOneOverOnePlus([](double x) { return 1 / (1 + x); },
-                                                 Bounds<double>{0, 1}, 2.0);
+  static const InterpolatedTable exponential([](double x) { return std::exp(x); },
+                                             Bounds<double>{-10, 0}, 2.0);
+  static const InterpolatedTable one_over_one_plus([](double x) { return 1 / (1 + x); },
+                                                   Bounds<double>{0, 1}, 2.0);
   const Multiplier to_table = ScaleToTable(*call.Input(0).type, beta);
   ForEachRow<int16_t, int16_t>(call, [&](std::span<const int16_t> row, std::span<int16_t> results) {
     const int16_t largest = std::ranges::max(row);
     int64_t sum = 0;
     for (size_t i = 0; i < row.size(); ++i) {
       const int64_t exponent = Rescale(row[i] - largest, to_table);
-      results[i] = static_cast<int16_t>(kExp(Saturate<int16_t>(exponent + INT16_MAX)));
+      results[i] = static_cast<int16_t>(exponential(Saturate<int16_t>(exponent + INT16_MAX)));
       sum += results[i];
     }
     // Scale the sum to 1..2 with 16 fraction bits, which the table takes as -32768..32767.
     const int width = static_cast<int>(std::bit_width(static_cast<uint64_t>(sum)));
     const int64_t share =
-        kOneOverOnePlus(Saturate<int16_t>(RoundingShift(sum << 17, width) - 98304));
+        one_over_one_plus(Saturate<int16_t>(RoundingShift(sum << 17, width) - 98304));
     for (int16_t& result : results)
       result = Saturate<int16_t>(RoundingShift(result * share, width - 1));
   });
