@@ -41,14 +41,14 @@ constexpr std::string_view kNames =
     "STABLEHLO_COMPOSITE STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE ";
 
 const std::vector<std::string_view>& Names() {
-  static const auto kList = [] {
+  static const auto names = [] {
     std::vector<std::string_view> list;
     for (size_t start = 0; start < kNames.size(); start += list.back().size() + 1) {
       list.push_back(kNames.substr(start, kNames.find(' ', start) - start));
     }
     return list;
   }();
-  return kList;
+  return names;
 }
 
 }  // namespace

@@ -11,9 +11,9 @@ namespace octavo::tflite {
 namespace {
 
 const TensorType& TypeAt(const Graph& graph, const std::vector<ValueId>& ids, size_t index) {
-  static const TensorType kMissing{DataType::kUnsupported};
+  static const TensorType missing{DataType::kUnsupported};
   const bool present = index < ids.size() && static_cast<size_t>(ids[index]) < graph.values.size();
-  return present ? graph.values[ids[index]].type : kMissing;
+  return present ? graph.values[ids[index]].type : missing;
 }
 
 // `choices` are in the order of their codes.
