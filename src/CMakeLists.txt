@@ -43,9 +43,6 @@ target_compile_definitions(octavo_command PRIVATE OCTAVO_VERSION="${PROJECT_VERS
 target_link_libraries(octavo_command PRIVATE octavo_summary CLI11::CLI11)
 set_target_properties(octavo_command PROPERTIES OUTPUT_NAME octavo)
 
-# These wrap large header-only libraries, and take far longer to optimize than to run.
-set_source_files_properties(cli/arguments.cc summary/json.cc PROPERTIES COMPILE_OPTIONS -O0)
-
 if(SKBUILD)
   set_target_properties(octavo PROPERTIES EXCLUDE_FROM_ALL ON)
   install(TARGETS octavo_command DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -197,7 +197,7 @@ std::string BenchModel(const LoadedModel& source, const nb::list& arrays, const 
                        .run = run,
                        .progress = CheckSignals()};
   const auto adapters = data::InputAdapter::ForInputs(source.model().inputs(signature), {});
-  if (arrays.size() != 0 && arrays.size() != adapters.size()) {
+  if (!arrays.empty() && arrays.size() != adapters.size()) {
     Fail("the model takes {} input(s), but was given {}", adapters.size(), arrays.size());
   }
   for (size_t index = 0; index < arrays.size(); ++index) {
