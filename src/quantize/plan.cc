@@ -30,7 +30,7 @@ bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
 
 Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
   const bool has_real_result = !Reals(graph, node.outputs).empty();
-  if (node.op->reads_shapes_only || (!has_real_result && Reals(graph, node.inputs).empty())) {
+  if (OnlyMeasures(graph, node) || (!has_real_result && Reals(graph, node.inputs).empty())) {
     return Role::kNone;
   }
   if (integer_type == DataType::kFloat32) return Role::kFloat;
@@ -166,6 +166,10 @@ std::vector<ValueId> Activations(const Graph& graph, const std::vector<ValueId>&
   std::vector<ValueId> activations = Reals(graph, ids);
   std::erase_if(activations, [&](ValueId id) { return graph.values[id].is_constant(); });
   return activations;
+}
+
+bool OnlyMeasures(const Graph& graph, const Node& node) {
+  return node.op->reads_shapes_only && Reals(graph, node.outputs).empty();
 }
 
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan) {

@@ -34,6 +34,9 @@ std::vector<ValueId> Reals(const Graph& graph, const std::vector<ValueId>& ids);
 // Those that are float32 and not constant.
 std::vector<ValueId> Activations(const Graph& graph, const std::vector<ValueId>& ids);
 
+// Whether a node gives the same result however its operands are stored, as SHAPE does.
+bool OnlyMeasures(const Graph& graph, const Node& node);
+
 // The values whose ranges the plan needs, in the order in which they are computed.
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan);
 

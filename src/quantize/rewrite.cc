@@ -44,10 +44,11 @@ class Rewriter {
   }
 
   void AddNode(Node node, const std::vector<Encoding>& operands) {
+    const bool only_measures = OnlyMeasures(source_, node);
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
       ValueId& id = node.inputs[slot];
       if (!HasForms(id)) continue;
-      id = Read(id, node.op->reads_shapes_only ? parameters_.values[id] : operands[slot]);
+      id = Read(id, only_measures ? parameters_.values[id] : operands[slot]);
     }
     if (!operands.empty() && operands[0].dtype == DataType::kInt16) UseGeneralInt16Form(node);
     for (ValueId& id : node.outputs) id = Write(id);

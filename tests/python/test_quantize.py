@@ -126,6 +126,10 @@ def fixed_scale_in_a_join(m):
     return m.dense(m.apply("MAXIMUM", m.apply("TANH", m.x), m.dense(m.x, m.random([8, 8], 0.3))))
 
 
+def zeros_like_a_layer(m):
+    return m.apply("MAXIMUM", m.apply("ZEROS_LIKE", m.dense(m.x)), m.dense(m.x))
+
+
 def large_values_compared(m):
     large = m.dense(m.x, m.random([8, 8], 1e4))
     mask = m.operator(
@@ -146,6 +150,7 @@ def large_values_compared(m):
         dead_product,
         dead_logits,
         fixed_scale_in_a_join,
+        zeros_like_a_layer,
         large_values_compared,
     ],
 )
