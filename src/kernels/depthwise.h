@@ -20,10 +20,12 @@ struct Depthwise {
   int64_t column_step;
   const uint32_t* taps;
   int64_t tap_count;
+  // 1 or 2 if the taps are kSlidingTaps and `column_step` is so many of their columns. Otherwise 0.
+  int64_t slide;
   const std::byte* weights;
   const void* initial;
   void* sums;
-  // Elements from one pixel's sums to the next.
+  // Elements from one pixel's sums to the next: two vectors, unless they are floats.
   int64_t sum_stride;
   // Float sums are clamped to these.
   float lowest;
@@ -36,11 +38,17 @@ constexpr int64_t PairedChannel(int64_t position, int64_t lanes) {
   return position % lanes / 4 * 8 + position / lanes * 4 + position % 4;
 }
 
+// The taps of a 3x3 filter as {row, column}, in the order that lets a kernel slide along a row and
+// use each loaded column for up to three pixels.
+inline constexpr int kSlidingTaps[9][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {0, 2},
+                                           {1, 2}, {2, 1}, {2, 2}, {2, 0}};
+
 struct DepthwiseKernels {
   void (*floats)(const Depthwise&);
-  // int16 taps, two at a time. Weights are [tap / 2][position][2], with zeros after an odd last
-  // tap. They, `initial` and the sums are in the order of PairedChannel.
-  void (*words)(const Depthwise&);
+  // These take two taps at a time. Weights are int16, as [tap / 2][position][2], with zeros before
+  // an odd last tap. They, `initial` and the sums are in the order of PairedChannel.
+  void (*int8)(const Depthwise&);
+  void (*int16)(const Depthwise&);
 };
 
 }  // namespace octavo::kernels

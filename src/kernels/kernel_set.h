@@ -5,6 +5,7 @@
 #include "kernels/depthwise.h"
 #include "kernels/elementwise.h"
 #include "kernels/output.h"
+#include "kernels/pairs.h"
 #include "kernels/pooling.h"
 #include "kernels/product.h"
 #include "kernels/resize.h"
@@ -22,6 +23,7 @@ struct KernelSet {
 
   const StagingKernels& staging;
   const ProductKernels& product;
+  const PairKernels& pairs;
   const DepthwiseKernels& depthwise;
   const WinogradKernels& winograd;
   const OutputKernels& output;

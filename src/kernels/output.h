@@ -6,7 +6,7 @@ namespace octavo::kernels {
 
 // The cases of Rescale, cheapest first. Each gives Rescale's exact result where it applies.
 enum class RescaleForm : uint8_t {
-  // Exponents are negative, and negative results are all clamped away, as after a ReLU. The two
+  // Exponents are negative, and the range starts at its zero point, as after a ReLU. The two
   // roundings then collapse into one shift.
   kRectified,
   // Exponents are negative.
@@ -27,6 +27,7 @@ struct StoredRange {
 // two vectors of channels. The sums must be readable up to a multiple of four rows.
 struct ByteOutput {
   const int32_t* sums;
+  // The width of the panel that these channels are part of.
   int64_t sum_stride;
   int64_t rows;
   int64_t channels;

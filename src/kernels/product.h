@@ -18,13 +18,14 @@ struct Product {
   const uint32_t* rows;
   int64_t row_count;
   const uint32_t* steps;
+  // At least 1.
   int64_t step_count;
   const std::byte* weights;
   const void* initial;
   // The panel's width: at most ProductKernels::panel_vectors.
   int64_t vectors;
   void* sums;
-  // Elements from one row of sums to the next.
+  // Floats from one row of sums to the next. Integer rows always follow each other.
   int64_t sum_stride;
   // Float sums are clamped to these.
   float lowest;
@@ -41,21 +42,6 @@ enum class ByteProducts {
   kUnsignedPairs,
 };
 
-// Rearranges bytes within blocks, so that a panel can choose which of its weights are neighbours:
-//
-//   output[r][b][i] = (activations + rows[r] + blocks[b])[block-aligned part of i + order[b][i]]
-//
-// A block is one vector, and `order` moves bytes only within each 16 of them. Needs slack.
-struct Shuffle {
-  const std::byte* activations;
-  const uint32_t* rows;
-  int64_t row_count;
-  const uint32_t* blocks;
-  int64_t block_count;
-  const uint8_t* order;
-  std::byte* output;
-};
-
 struct ProductKernels {
   // Row counts that are a multiple of this run fastest.
   int64_t tile_rows;
@@ -67,8 +53,6 @@ struct ProductKernels {
   // int16 activations and weights, neither of them -32768 where the other is.
   void (*words)(const Product&);
   void (*bytes)(const Product&);
-  // Only with kUnsignedPairs.
-  void (*shuffle)(const Shuffle&);
 };
 
 }  // namespace octavo::kernels

@@ -128,7 +128,7 @@ TEST(Kernels, Depthwise) {
     const int64_t channels = random.Pick<int64_t>({8, 24, 32, random.Between(1, 80)});
     const bool three = !random.OneIn(3);
     ops::Convolution convolution{AnyWindow(random, 3), random.AnyActivation()};
-    if (random.OneIn(2)) convolution.window = {ops::Padding::kSame};
+    if (!random.OneIn(3)) convolution.window = {ops::Padding::kSame, {1, random.Between(1, 2)}};
     const Shape shape = {random.Between(1, 2), random.Between(1, 20), random.Between(1, 20),
                          channels};
     const ValueId image = random.AnyInput(AnyType(random), shape);

@@ -46,36 +46,116 @@ class Taps<0> {
   int64_t count_;
 };
 
-template <int kTaps>
-void FilterWords(const Depthwise& task) {
+template <class T>
+OCTAVO_INLINE I16 LoadTap(const std::byte* cell) {
+  if constexpr (sizeof(T) == 2) {
+    return Load<I16>(cell);
+  } else {
+    return LoadWords(reinterpret_cast<const T*>(cell));
+  }
+}
+
+struct PairedSums {
+  I32 low;
+  I32 high;
+
+  static OCTAVO_INLINE PairedSums From(const void* source) {
+    return {Load<I32>(source), Load<I32>(static_cast<const int32_t*>(source) + kLanes)};
+  }
+  OCTAVO_INLINE PairedSums Plus(WordPairs taps, WordPairs weights) const {
+    PairedSums sums = *this;
+    DotPairs(sums.low, sums.high, taps, weights);
+    return sums;
+  }
+  OCTAVO_INLINE void StoreTo(int32_t* target) const {
+    Store(low, target);
+    Store(high, target + kLanes);
+  }
+};
+
+OCTAVO_INLINE WordPairs WeightsOfPair(const std::byte* weights, int64_t pair) {
+  return LoadPairs(weights + 2 * pair * kVectorBytes);
+}
+
+template <class T, int kTaps>
+void FilterIntegers(const Depthwise& task) {
   const Taps<kTaps> taps(task);
   const std::byte* const weights = task.weights;
-  const auto* initial = static_cast<const int32_t*>(task.initial);
-  const I32 initial_low = Load<I32>(initial);
-  const I32 initial_high = Load<I32>(initial + kLanes);
+  const PairedSums initial = PairedSums::From(task.initial);
   WordPairs held[kTaps / 2 + 1];
   OCTAVO_UNROLL
-  for (int t = 0; t < kTaps; t += 2) held[t / 2] = LoadPairs(weights + t * kVectorBytes);
+  for (int t = 0; t < kTaps; t += 2) held[t / 2] = WeightsOfPair(weights, t / 2);
 
-  ForEachPixel<int32_t>(task, [&](const std::byte* pixel, int32_t* sums) {
-    I32 low = initial_low;
-    I32 high = initial_high;
+  ForEachPixel<int32_t>(task, [&](const std::byte* pixel, int32_t* output) {
+    PairedSums sums = initial;
     const auto add = [&](int64_t t, I16 a, I16 b) {
-      DotPairs(low, high, Pair(a, b),
-               kTaps > 0 ? held[t / 2] : LoadPairs(weights + t * kVectorBytes));
+      sums = sums.Plus(Pair(a, b), kTaps > 0 ? held[t / 2] : WeightsOfPair(weights, t / 2));
     };
     const int64_t last_tap = taps.count() - 1;
     int64_t t = 0;
     _Pragma("GCC unroll 4") for (; t < last_tap; t += 2) {
-      add(t, Load<I16>(pixel + taps[t]), Load<I16>(pixel + taps[t + 1]));
+      add(t, LoadTap<T>(pixel + taps[t]), LoadTap<T>(pixel + taps[t + 1]));
     }
     if (t == last_tap) {
-      const I16 last = Load<I16>(pixel + taps[t]);
+      const I16 last = LoadTap<T>(pixel + taps[t]);
       add(t, last, last);
     }
-    Store(low, sums);
-    Store(high, sums + kLanes);
+    sums.StoreTo(output);
   });
+}
+
+// Each new column's upper two cells make one pair, and its bottom cell another with the one before
+// it. Those also start the sums of the pixels ahead.
+template <class T, int kSlide>
+void SlideIntegers(const Depthwise& task) {
+  const int64_t down = task.taps[1];
+  const int64_t right = task.taps[2];
+  const WordPairs left_weights = WeightsOfPair(task.weights, 0);
+  const WordPairs middle_weights = WeightsOfPair(task.weights, 1);
+  const WordPairs right_weights = WeightsOfPair(task.weights, 2);
+  const WordPairs bottom_weights = WeightsOfPair(task.weights, 3);
+  const WordPairs corner_weights = WeightsOfPair(task.weights, 4);
+  const PairedSums initial = PairedSums::From(task.initial);
+  const auto upper = [down](const std::byte* cell) {
+    return Pair(LoadTap<T>(cell), LoadTap<T>(cell + down));
+  };
+  const auto bottom = [down](const std::byte* cell) { return LoadTap<T>(cell + 2 * down); };
+  const auto start = [&](WordPairs uppers, WordPairs bottoms) {
+    return initial.Plus(uppers, left_weights).Plus(bottoms, corner_weights);
+  };
+
+  auto* output = static_cast<int32_t*>(task.sums);
+  for (int64_t y = 0; y < task.rows; ++y) {
+    const std::byte* cell = task.image + y * task.row_step;
+    I16 before = bottom(cell);
+    PairedSums current = start(upper(cell), Pair(before, before));
+    PairedSums ahead{};
+    if constexpr (kSlide == 1) {
+      cell += right;
+      before = bottom(cell);
+      current = current.Plus(upper(cell), middle_weights);
+      ahead = start(upper(cell), Pair(before, before));
+    }
+    for (int64_t x = task.columns; x > 0; --x, output += 2 * kLanes) {
+      if constexpr (kSlide == 2) {
+        cell += right;
+        before = bottom(cell);
+        current = current.Plus(upper(cell), middle_weights);
+      }
+      cell += right;
+      const WordPairs uppers = upper(cell);
+      const I16 corner = bottom(cell);
+      const WordPairs bottoms = Pair(before, corner);
+      current.Plus(uppers, right_weights).Plus(bottoms, bottom_weights).StoreTo(output);
+      if constexpr (kSlide == 1) {
+        current = ahead.Plus(uppers, middle_weights);
+        ahead = start(uppers, bottoms);
+        before = corner;
+      } else {
+        current = start(uppers, bottoms);
+      }
+    }
+  }
 }
 
 // The two vectors take turns, so that one filter's weights fit the registers.
@@ -105,8 +185,11 @@ void FilterFloats(Depthwise task) {
   }
 }
 
-void Words(const Depthwise& task) {
-  task.tap_count == 9 ? FilterWords<9>(task) : FilterWords<0>(task);
+template <class T>
+void Integers(const Depthwise& task) {
+  if (task.slide == 1) return SlideIntegers<T, 1>(task);
+  if (task.slide == 2) return SlideIntegers<T, 2>(task);
+  task.tap_count == 9 ? FilterIntegers<T, 9>(task) : FilterIntegers<T, 0>(task);
 }
 
 void Floats(const Depthwise& task) {
@@ -115,6 +198,6 @@ void Floats(const Depthwise& task) {
 
 }  // namespace
 
-extern constexpr DepthwiseKernels kDepthwise = {Floats, Words};
+extern constexpr DepthwiseKernels kDepthwise = {Floats, Integers<int8_t>, Integers<int16_t>};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -121,7 +121,7 @@ void SumWeighted(const WeightedSum& sum, const T* a, const T* b, int64_t count, 
   const WordPairs fine = Pair(Splat<I16>(sum.fine[0]), Splat<I16>(sum.fine[1]));
   const I32 offset = Splat<I32>(sum.offset);
   const I32 shift = Splat<I32>(sum.shift);
-  const ByteNarrower narrower(sum.range);
+  const ByteNarrower<> narrower(sum.range);
   Map(a, b, count, output, [&](const T* x, const T* y) {
     I32 parts[4];
     OCTAVO_UNROLL

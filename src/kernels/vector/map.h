@@ -35,7 +35,7 @@ template <class T, class In, class Compute>
 OCTAVO_INLINE void MapToStored(const In* a, const In* b, int64_t count, const StoredRange& range,
                                void* output, const Compute& compute) {
   if constexpr (sizeof(T) == 1) {
-    const ByteNarrower narrower(range);
+    const ByteNarrower<> narrower(range);
     Map(a, b, count, static_cast<T*>(output), [&](const In* x, const In* y) {
       I32 parts[4];
       OCTAVO_UNROLL

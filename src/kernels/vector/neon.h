@@ -79,6 +79,7 @@ OCTAVO_INLINE I32 LoadLanes(const uint8_t* source) {
 
 OCTAVO_INLINE I16 PackWords(I32 a, I32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
 OCTAVO_INLINE I8 PackBytes(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a), b); }
+OCTAVO_INLINE U8 PackUnsignedBytes(I16 a, I16 b) { return vqmovun_high_s16(vqmovun_s16(a), b); }
 OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) { return vqaddq_s16(a, b); }
 
 class LookUp {

@@ -28,8 +28,9 @@ void FinishRows(const ByteOutput& task) {
   const Rescaler<kForm> first(Load<I32>(task.mantissas), Load<I32>(task.exponents));
   const Rescaler<kForm> second(Load<I32>(task.mantissas + kSecond),
                                Load<I32>(task.exponents + kSecond));
-  const ByteNarrower narrower(task.range);
-  const int64_t sum_stride = task.sum_stride;
+  const ByteNarrower<kForm == RescaleForm::kRectified> narrower(task.range);
+  // Where no panel is wider than two vectors, the stride is known, and so are all offsets.
+  const int64_t sum_stride = kPaired || kPanelVectors == 2 ? kWidth : task.sum_stride;
   const int64_t stride = task.output_stride;
   const int64_t channels = task.channels;
   const int32_t* sums = task.sums;
@@ -39,7 +40,7 @@ void FinishRows(const ByteOutput& task) {
     const auto load = [&](int i) {
       return Load<I32>(sums + i / kVectors * sum_stride + i % kVectors * kLanes);
     };
-    const I8 bytes = narrower.template Narrow<kPaired>(first(load(0)), second(load(1)),
+    const U8 bytes = narrower.template Narrow<kPaired>(first(load(0)), second(load(1)),
                                                        first(load(2)), second(load(3)));
     sums += kRows * sum_stride;
     return FromRescaledOrder(bytes);
@@ -48,7 +49,7 @@ void FinishRows(const ByteOutput& task) {
   int64_t rows = task.rows;
   if (channels == kWidth) {
     for (; rows >= kRows; rows -= kRows) {
-      const I8 bytes = next();
+      const U8 bytes = next();
       OCTAVO_UNROLL
       for (int r = 0; r < kRows; ++r, output += stride) {
         __builtin_memcpy(output, reinterpret_cast<const uint8_t*>(&bytes) + r * kWidth, kWidth);
@@ -58,8 +59,9 @@ void FinishRows(const ByteOutput& task) {
   for (; rows > 0; rows -= kRows) {
     uint8_t bytes[kVectorBytes];
     Store(next(), bytes);
-    for (int r = 0; r < Min<int64_t>(rows, kRows); ++r, output += stride) {
-      CopyShort<kWidth>(bytes + r * kWidth, channels, output);
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; ++r, output += stride) {
+      if (r < rows) CopyShort<kWidth>(bytes + r * kWidth, channels, output);
     }
   }
 }

@@ -73,6 +73,11 @@ OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) {
 }
 #endif
 
+OCTAVO_INLINE U8 PackUnsignedBytes(I16 a, I16 b) {
+  const I16 down = Splat<I16>(INT8_MIN);
+  return As<U8>(PackBytes(AddSaturated(a, down), AddSaturated(b, down))) ^ 0x80;
+}
+
 class LookUp {
  public:
   OCTAVO_INLINE explicit LookUp(const uint8_t* table) : table_(table) {}

@@ -73,6 +73,11 @@ struct RowPairs {
   }
 };
 
+template <class Sum, int kVectors>
+OCTAVO_INLINE int64_t SumStride(const Product& product) {
+  return std::is_same_v<Sum, F32> ? product.sum_stride : kVectors * kLanes;
+}
+
 // Computes `count` <= kRows rows from `first` on. Spare rows repeat the last one.
 template <class Kind, int kRows, int kVectors>
 OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count) {
@@ -82,6 +87,8 @@ OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count
   OCTAVO_UNROLL
   for (int r = 0; r < kRows; ++r) {
     rows[r] = product.activations + product.rows[first + Min(r, count - 1)];
+    // Keeps the compiler from sharing the base, which costs an addition in every step.
+    asm("" : "+r"(rows[r]));
     OCTAVO_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       sums[r][v] = Load<Sum>(static_cast<const LaneOf<Sum>*>(product.initial) + v * kLanes);
@@ -91,13 +98,14 @@ OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count
   Kind::Reorder(sums);
   const std::byte* weights = product.weights;
   const uint32_t* const end = product.steps + product.step_count;
-  for (const uint32_t* step = product.steps; step != end; ++step) {
+  const uint32_t* step = product.steps;
+  do {
     Kind::Step(sums, rows, *step, weights);
     weights += kVectors * Kind::kWeightBytes;
-  }
+  } while (++step != end);
   Kind::Reorder(sums);
 
-  const int64_t stride = product.sum_stride;
+  const int64_t stride = SumStride<Sum, kVectors>(product);
   const F32 lowest = Splat<F32>(product.lowest);
   const F32 highest = Splat<F32>(product.highest);
   auto* output = static_cast<LaneOf<Sum>*>(product.sums) + first * stride;
@@ -106,8 +114,9 @@ OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count
     OCTAVO_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       if constexpr (std::is_same_v<Sum, F32>) sums[r][v] = Clamp(sums[r][v], lowest, highest);
-      Store(sums[r][v], output + Min(r, count - 1) * stride + v * kLanes);
+      Store(sums[r][v], output + v * kLanes);
     }
+    if (r + 1 < count) output += stride;
   }
 }
 
@@ -116,6 +125,7 @@ template <class Kind, int kVectors>
 OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
   using Sum = typename Kind::Sum;
   constexpr int kTurns = 4;
+  constexpr int kPrefetchBytes = 2048;
   constexpr int kStepBytes = kVectors * Kind::kWeightBytes;
   const std::byte* row[1] = {product.activations + product.rows[index]};
   Sum sums[kTurns][1][kVectors] = {};
@@ -124,6 +134,7 @@ OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
   for (; step + kTurns <= product.step_count; step += kTurns) {
     OCTAVO_UNROLL
     for (int turn = 0; turn < kTurns; ++turn, weights += kStepBytes) {
+      __builtin_prefetch(weights + kPrefetchBytes);
       Kind::Step(sums[turn], row, product.steps[step + turn], weights);
     }
   }
@@ -131,7 +142,8 @@ OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
     Kind::Step(sums[0], row, product.steps[step], weights);
   }
 
-  auto* output = static_cast<LaneOf<Sum>*>(product.sums) + index * product.sum_stride;
+  auto* output =
+      static_cast<LaneOf<Sum>*>(product.sums) + index * SumStride<Sum, kVectors>(product);
   OCTAVO_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     using Total = std::conditional_t<std::is_same_v<Sum, F32>, F32, U32>;
@@ -185,43 +197,10 @@ constexpr auto kMultiplyBytes = Multiply<Bytes>;
 constexpr auto kMultiplyBytes = nullptr;
 #endif
 
-#if defined(OCTAVO_X86) && !defined(OCTAVO_VNNI)
-template <int kRows>
-OCTAVO_INLINE void ShuffleRows(const Shuffle& shuffle, int64_t first) {
-  const int64_t stride = shuffle.block_count * kVectorBytes;
-  const std::byte* rows[kRows];
-  OCTAVO_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = shuffle.activations + shuffle.rows[first + r];
-  std::byte* output = shuffle.output + first * stride;
-  const uint8_t* order = shuffle.order;
-  const uint32_t* const end = shuffle.blocks + shuffle.block_count;
-  for (const uint32_t* block = shuffle.blocks; block != end; ++block) {
-    const uint32_t offset = *block;
-    const U8 sources = Load<U8>(order);
-    OCTAVO_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      Store(ShuffleBlocks(Load<U8>(rows[r] + offset), sources), output + r * stride);
-    }
-    order += kVectorBytes;
-    output += kVectorBytes;
-  }
-}
-
-void ShuffleAll(const Shuffle& shuffle) {
-  int64_t row = 0;
-  for (; row + kTileRows <= shuffle.row_count; row += kTileRows)
-    ShuffleRows<kTileRows>(shuffle, row);
-  for (; row < shuffle.row_count; ++row) ShuffleRows<1>(shuffle, row);
-}
-constexpr auto kShuffle = ShuffleAll;
-#else
-constexpr auto kShuffle = nullptr;
-#endif
-
 }  // namespace
 
-extern constexpr ProductKernels kProduct = {kTileRows,      kPanelVectors,    kByteProducts,
-                                            kByteDepth,     Multiply<Floats>, Multiply<Words>,
-                                            kMultiplyBytes, kShuffle};
+extern constexpr ProductKernels kProduct = {kTileRows,     kPanelVectors,    kByteProducts,
+                                            kByteDepth,    Multiply<Floats>, Multiply<Words>,
+                                            kMultiplyBytes};
 
 }  // namespace octavo::kernels::OCTAVO_SET

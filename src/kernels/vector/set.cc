@@ -5,6 +5,7 @@ namespace octavo::kernels::OCTAVO_SET {
 
 extern const StagingKernels kStaging;
 extern const ProductKernels kProduct;
+extern const PairKernels kPairs;
 extern const DepthwiseKernels kDepthwise;
 extern const WinogradKernels kWinograd;
 extern const OutputKernels kOutput;
@@ -12,7 +13,8 @@ extern const ElementwiseKernels kElementwise;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
 
-extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,  kStaging,     kProduct, kDepthwise,
-                                   kWinograd,       kOutput, kElementwise, kPooling, kResize};
+extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,     kStaging,  kProduct,
+                                   kPairs,          kDepthwise, kWinograd, kOutput,
+                                   kElementwise,    kPooling,   kResize};
 
 }  // namespace octavo::kernels::OCTAVO_SET

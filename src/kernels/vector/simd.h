@@ -9,7 +9,7 @@
 //   DotBytes(sums, a, b)         the same for groups of kByteDepth bytes
 //   Pair, LoadPairs, DotPairs    two taps of a depthwise filter
 //   LoadWords, LoadLanes         load narrow integers, widened to 16 or 32 bits
-//   PackWords, PackBytes         narrow with saturation, 128 bits of each operand in turn
+//   Pack{Words,[Unsigned]Bytes}  narrow with saturation, 128 bits of each operand in turn
 //   AddSaturated                 on int16
 //   Rescaler<form>               Rescale; its lanes come out in the order of kRescaledLane
 //   LookUp                       256-byte table look-up, and ShuffleBlocks within 16 bytes
@@ -42,28 +42,34 @@ OCTAVO_INLINE T FromRescaledOrder(T value) {
 }
 
 // Adds the zero point to four vectors of results, clamps them and narrows them to one of bytes.
+// With kRectified, the range must start at its zero point, which saves three instructions.
+template <bool kRectified = false>
 class ByteNarrower {
  public:
   OCTAVO_INLINE explicit ByteNarrower(const StoredRange& range)
       : zero_point_(Splat<I16>(range.zero_point)),
-        lowest_(Splat<I8>(static_cast<int8_t>(range.lowest))),
-        highest_(Splat<I8>(static_cast<int8_t>(range.highest))),
-        flip_(Splat<I8>(static_cast<int8_t>(range.flip))) {}
+        lowest_(Splat<U8>(range.lowest ^ (kRectified ? range.flip : 0))),
+        highest_(Splat<U8>(range.highest - (kRectified ? range.lowest : 0))),
+        flip_(Splat<U8>(range.flip)) {}
 
   // With kPaired, `a` and `b` are in the order of PairedChannel, and so are `c` and `d`.
   template <bool kPaired = false>
-  OCTAVO_INLINE I8 Narrow(I32 a, I32 b, I32 c, I32 d) const {
-    const I8 packed = PackBytes(AddSaturated(PackWords(a, b), zero_point_),
-                                AddSaturated(PackWords(c, d), zero_point_));
-    const I32 groups = As<I32>(Clamp(packed, lowest_, highest_) ^ flip_);
-    return As<I8>(Rearrange<(kPaired ? PackedWordGroup : PackedGroup)>(groups));
+  OCTAVO_INLINE U8 Narrow(I32 a, I32 b, I32 c, I32 d) const {
+    const I32 groups = As<I32>(Pack(PackWords(a, b), PackWords(c, d)));
+    return As<U8>(Rearrange<(kPaired ? PackedWordGroup : PackedGroup)>(groups));
   }
 
  private:
+  OCTAVO_INLINE U8 Pack(I16 a, I16 b) const {
+    if constexpr (kRectified) return Min(PackUnsignedBytes(a, b), highest_) + lowest_;
+    const I8 packed = PackBytes(AddSaturated(a, zero_point_), AddSaturated(b, zero_point_));
+    return As<U8>(Clamp(packed, As<I8>(lowest_), As<I8>(highest_))) ^ flip_;
+  }
+
   I16 zero_point_;
-  I8 lowest_;
-  I8 highest_;
-  I8 flip_;
+  U8 lowest_;
+  U8 highest_;
+  U8 flip_;
 };
 
 // Calls `work.operator()<T>()` with the C++ type of `element`.

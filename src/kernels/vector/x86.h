@@ -96,7 +96,7 @@ OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
   I32 products;
   asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
       : "+x"(sums), "=&x"(products)
-      : "x"(activations), "xm"(weights), "xm"(kOnes));
+      : "x"(activations), "xm"(weights), "m"(kOnes));
   return sums;
 }
 
@@ -144,6 +144,9 @@ OCTAVO_INLINE I16 PackWords(I32 a, I32 b) {
   return As<I16>(OCTAVO_MM(packs_epi32)(Raw(a), Raw(b)));
 }
 OCTAVO_INLINE I8 PackBytes(I16 a, I16 b) { return As<I8>(OCTAVO_MM(packs_epi16)(Raw(a), Raw(b))); }
+OCTAVO_INLINE U8 PackUnsignedBytes(I16 a, I16 b) {
+  return As<U8>(OCTAVO_MM(packus_epi16)(Raw(a), Raw(b)));
+}
 OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) {
   return As<I16>(OCTAVO_MM(adds_epi16)(Raw(a), Raw(b)));
 }
@@ -208,14 +211,14 @@ class Rescaler {
     if constexpr (kForm == RescaleForm::kRaised) values = As<I32>(As<U32>(values) << left_);
     const I32 even = even_.Multiply(values);
     const I32 odd = odd_.Multiply(Rearrange<OddTwice>(values));
-    return Rearrange<UpperHalves>(even, odd) >> right_;
+    const F32 upper_halves = OCTAVO_MM(shuffle_ps)(As<F32>(even), As<F32>(odd), 0b11'01'11'01);
+    return As<I32>(upper_halves) >> right_;
   }
 
  private:
   static constexpr int EvenLanes(int i) { return i / 2 * 2 + i % 2 * kLanes; }
   static constexpr int OddLanes(int i) { return EvenLanes(i) + 1; }
   static constexpr int OddTwice(int i) { return i | 1; }
-  static constexpr int UpperHalves(int i) { return i / 4 * 4 + i % 2 * 2 + 1 + i % 4 / 2 * kLanes; }
 
   // The lower half of each 64 bits.
   struct Half {

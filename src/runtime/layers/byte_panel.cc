@@ -1,9 +1,8 @@
 #include "runtime/layers/byte_panel.h"
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 #include <cstring>
-#include <numeric>
 
 #include "base/arithmetic.h"
 #include "runtime/layers/pairing.h"
@@ -11,140 +10,177 @@
 namespace octavo {
 namespace {
 
+using kernels::kPairingWindow;
+
 constexpr int16_t kLargestWeight = 127;
 // 255 * 128 is the last such multiple that fits 16 bits.
 constexpr int16_t kLargestPair = 128;
 
 // Measured on AVX2, in word steps.
-constexpr double kStepCost = 1.45;
-constexpr double kBlockCost = 1.0;
+constexpr double kStepCost = 1.4;
+constexpr double kBlockCost = 1.2;
 
-// Four channels at a time, since that divides every panel's width.
-using Four = int16_t __attribute__((vector_size(8)));
-
-Four LoadFour(const int16_t* source) {
-  Four four;
-  std::memcpy(&four, source, sizeof four);
-  return four;
+template <size_t kDepth>
+void CopyStep(const int8_t* source, int64_t stride, int64_t channels, int8_t* step) {
+  for (int64_t c = 0; c < channels; ++c)
+    std::memcpy(step + c * kDepth, source + c * stride, kDepth);
 }
-
-Four Limit(Four value, Four lowest, Four highest) {
-  value = value < lowest ? lowest : value;
-  return value > highest ? highest : value;
-}
-
-bool Any(Four four) { return __builtin_bit_cast(uint64_t, four) != 0; }
 
 }  // namespace
 
 BytePanel::BytePanel(const kernels::KernelSet& kernels, const Layer& layer, const DepthRuns& runs,
                      int64_t first, int64_t count, int64_t width)
-    : depth_(kernels.product.byte_depth),
+    : kernels_(kernels),
+      width_(width),
+      step_depth_(kernels.product.byte_depth),
       pairs_saturate_(kernels.product.byte_products == kernels::ByteProducts::kUnsignedPairs),
-      block_(pairs_saturate_ ? 4 * kernels.lanes : depth_),
-      weights_(ReadPanel<int16_t>(layer, first, count, width, runs.length, block_)),
-      sums_(width),
-      slots_(weights_.slots()) {
-  std::vector<uint32_t> sums(width);
-  for (int64_t slot = 0; slot < weights_.slots(); ++slot) {
-    const int16_t* values = weights_.slot(slot);
-    for (int64_t c = 0; c < width; ++c) sums[c] += values[c];
-  }
-  std::ranges::copy(sums, sums_.begin());
+      block_(pairs_saturate_ ? 4 * kernels.lanes : step_depth_),
+      run_length_(runs.length),
+      blocks_(runs.StepOffsets(block_, 1)),
+      slots_(std::ssize(blocks_) * block_),
+      weights_(width * slots_),
+      bytes_(width * slots_),
+      largest_(slots_),
+      sums_(width) {
+  Read(layer, first, count);
+  if (pairs_saturate_) PairUp();
+  AddSteps();
+}
 
-  std::iota(slots_.begin(), slots_.end(), 0);
-  if (pairs_saturate_) PairUp(runs);
-  const std::vector<uint32_t> blocks = runs.StepOffsets(block_, 1);
-  packed_.reserve(weights_.values.size());
-  for (int64_t slot = 0; slot < weights_.slots(); slot += depth_) {
-    const int64_t offset = panel_.blocks.empty() ? blocks[slot / block_] + slot % block_ : slot;
-    AddStep({static_cast<uint32_t>(offset), &slots_[slot]});
+void BytePanel::Read(const Layer& layer, int64_t first, int64_t count) {
+  const int64_t slots = slots_;
+  const int64_t padded_length = RoundUp(run_length_, block_);
+  int16_t* __restrict largest = largest_.data();
+  for (int64_t c = 0; c < count; ++c) {
+    int16_t* __restrict weights = &weights_[c * slots];
+    int8_t* __restrict bytes = &bytes_[c * slots];
+    layer.ReadWeights(first + c, {weights, static_cast<size_t>(layer.depth())});
+    // Spread the runs out, last first.
+    for (int64_t run = slots / padded_length - 1; run > 0 && padded_length > run_length_; --run) {
+      std::memmove(weights + run * padded_length, weights + run * run_length_,
+                   run_length_ * sizeof(int16_t));
+      std::fill(weights + run * run_length_, weights + run * padded_length, 0);
+    }
+    uint32_t sum = 0;
+    for (int64_t slot = 0; slot < slots; ++slot) {
+      const int16_t weight = weights[slot];
+      sum += weight;
+      bytes[slot] =
+          static_cast<int8_t>(std::clamp<int16_t>(weight, -kLargestWeight, kLargestWeight));
+      largest[slot] = std::max({largest[slot], weight, static_cast<int16_t>(-weight)});
+    }
+    sums_[c] = static_cast<int32_t>(sum);
   }
 }
 
-bool BytePanel::Conflict(uint32_t a, uint32_t b) const {
-  Four past{};
-  for (int64_t c = 0; c < weights_.width; c += 4) {
-    const Four sum = LoadFour(weights_.slot(a) + c) + LoadFour(weights_.slot(b) + c);
-    past |= (sum > kLargestPair) | (sum < -kLargestPair);
-  }
-  return Any(past);
+int64_t BytePanel::SlotAt(int64_t position) const {
+  return order_.empty() ? position : (position & -kPairingWindow) + order_[position];
+}
+
+// Whether the four slots from `position` on hold a conflicting pair.
+bool BytePanel::Conflicts(int64_t position) const {
+  const auto pair = [&](int64_t at) {
+    return conflicts_[SlotAt(at)] >> (SlotAt(at + 1) & (kPairingWindow - 1));
+  };
+  return ((pair(position) | pair(position + 2)) & 1) != 0;
+}
+
+int64_t BytePanel::CountConflictingSteps() const {
+  int64_t count = 0;
+  for (int64_t position = 0; position < slots_; position += 4) count += Conflicts(position) ? 1 : 0;
+  return count;
 }
 
 // Shuffles, if that saves more steps than it costs.
-void BytePanel::PairUp(const DepthRuns& runs) {
-  const auto count_repeats = [&](const std::vector<uint32_t>& slots) {
-    double repeats = 0;
-    for (size_t i = 0; i < slots.size(); i += 4) {
-      if (Conflict(slots[i], slots[i + 1]) || Conflict(slots[i + 2], slots[i + 3])) ++repeats;
-    }
-    return repeats;
-  };
-  const double shuffle_cost = kBlockCost * static_cast<double>(weights_.slots()) / block_;
-  const double repeats = count_repeats(slots_);
-  if (repeats * kStepCost <= shuffle_cost) return;
+void BytePanel::PairUp() {
+  conflicts_.resize(slots_);
+  kernels_.pairs.find_conflicts(bytes_.data(), width_, slots_, conflicts_.data());
+  const auto break_even = static_cast<int64_t>(kBlockCost / kStepCost * std::ssize(blocks_));
+  const int64_t unshuffled = CountConflictingSteps();
+  if (unshuffled <= break_even) return;
 
-  std::vector<uint32_t> slots;
-  std::vector<uint8_t> order;
-  for (uint32_t window = 0; window < slots_.size(); window += kPairingWindow) {
-    for (const uint8_t source :
-         PairWithoutConflicts([&](int a, int b) { return Conflict(window + a, window + b); })) {
-      order.push_back(source);
-      slots.push_back(window + source);
-    }
+  order_.resize(slots_);
+  for (int64_t window = 0; window < slots_; window += kPairingWindow) {
+    PairWithoutConflicts(std::span(conflicts_).subspan(window).first<kPairingWindow>(),
+                         std::span(order_).subspan(window).first<kPairingWindow>());
   }
-  if ((repeats - count_repeats(slots)) * kStepCost <= shuffle_cost) return;
-  slots_ = std::move(slots);
-  panel_.order = std::move(order);
-  panel_.blocks = runs.StepOffsets(block_, 1);
+  if (unshuffled - CountConflictingSteps() <= break_even) return order_.clear();
+
+  const auto multiples = [](int64_t count, int64_t step) {
+    return DepthRuns{count * step, {0}}.StepOffsets(step, 1);
+  };
+  std::vector<int8_t> shuffled(bytes_.size());
+  kernels_.pairs.shuffle({.activations = reinterpret_cast<const std::byte*>(bytes_.data()),
+                          .rows = multiples(width_, slots_).data(),
+                          .row_count = width_,
+                          .blocks = multiples(std::ssize(blocks_), block_).data(),
+                          .block_count = std::ssize(blocks_),
+                          .order = order_.data(),
+                          .output = reinterpret_cast<std::byte*>(shuffled.data())});
+  bytes_ = std::move(shuffled);
 }
 
-// Moves weights out of `weights_` and into steps, until none are left.
-void BytePanel::AddStep(const Step& step) {
-  const Four largest = Four{} + kLargestWeight;
-  const Four largest_pair = pairs_saturate_ ? Four{} + kLargestPair : largest + largest;
-  for (bool more = true; more;) {
-    const size_t start = packed_.size();
-    packed_.resize(start + weights_.width * depth_);
-    Four taken{};
-    Four left{};
-    for (int64_t i = 0; i < depth_; i += 2) {
-      int16_t* first = weights_.slot(step.slots[i]);
-      int16_t* second = weights_.slot(step.slots[i + 1]);
-      for (int64_t c = 0; c < weights_.width; c += 4) {
-        const Four a = Limit(LoadFour(first + c), -largest, largest);
-        const Four b = Limit(Limit(LoadFour(second + c), -largest, largest), -largest_pair - a,
-                             largest_pair - a);
-        const Four rest[2] = {LoadFour(first + c) - a, LoadFour(second + c) - b};
-        std::memcpy(first + c, &rest[0], sizeof(Four));
-        std::memcpy(second + c, &rest[1], sizeof(Four));
-        taken |= a | b;
-        left |= rest[0] | rest[1];
-        const Four pairs = (a & 0xff) | b * 256;
-        for (int lane = 0; lane < 4; ++lane) {
-          const int16_t pair = pairs[lane];
-          std::memcpy(&packed_[start + (c + lane) * depth_ + i], &pair, sizeof pair);
-        }
+void BytePanel::AddSteps() {
+  const int64_t step_bytes = width_ * step_depth_;
+  packed_.resize(bytes_.size());
+  steps_.reserve(slots_ / step_depth_);
+  int64_t position = 0;
+  for (const uint32_t block : blocks_) {
+    for (int64_t within = 0; within < block_; within += step_depth_, position += step_depth_) {
+      const auto offset = static_cast<uint32_t>(order_.empty() ? block + within : position);
+      int16_t largest = 0;
+      for (int64_t i = 0; i < step_depth_; ++i)
+        largest = std::max(largest, largest_[SlotAt(position + i)]);
+      if (largest > kLargestWeight || (pairs_saturate_ && Conflicts(position))) {
+        AddSplitStep(position, offset);
+      } else if (largest > 0 || position == 0) {
+        (step_depth_ == 4 ? CopyStep<4> : CopyStep<8>)(&bytes_[position], slots_, width_,
+                                                       &packed_[steps_.size() * step_bytes]);
+        steps_.push_back(offset);
       }
     }
-    more = Any(left);
-    if (Any(taken)) {
-      panel_.steps.push_back(step.offset);
-    } else {
-      packed_.resize(start);
+  }
+  packed_.resize(steps_.size() * step_bytes);
+}
+
+// Moves weights out of `weights_` and into repeats of the step, until none are left.
+void BytePanel::AddSplitStep(int64_t position, uint32_t offset) {
+  const int largest_pair = pairs_saturate_ ? kLargestPair : 2 * kLargestWeight;
+  const auto limited = [](int weight) {
+    return std::clamp<int>(weight, -kLargestWeight, kLargestWeight);
+  };
+  const int64_t step_bytes = width_ * step_depth_;
+  for (int left = 1; left != 0;) {
+    left = 0;
+    for (int64_t i = 0; i < step_depth_; i += 2) {
+      int16_t* first = &weights_[SlotAt(position + i)];
+      int16_t* second = &weights_[SlotAt(position + i + 1)];
+      int8_t* pairs = &packed_[steps_.size() * step_bytes + i];
+      for (int64_t c = 0, stride = slots_, depth = step_depth_, width = width_; c < width; ++c) {
+        const int a = limited(first[c * stride]);
+        const int b = std::clamp(limited(second[c * stride]), -largest_pair - a, largest_pair - a);
+        left |= (first[c * stride] -= a) | (second[c * stride] -= b);
+        pairs[c * depth] = static_cast<int8_t>(a);
+        pairs[c * depth + 1] = static_cast<int8_t>(b);
+      }
     }
+    steps_.push_back(offset);
+    if (left != 0) packed_.resize(packed_.size() + step_bytes);
   }
 }
 
 double BytePanel::cost() const {
-  return kStepCost * static_cast<double>(panel_.steps.size()) +
-         kBlockCost * static_cast<double>(panel_.blocks.size());
+  return kStepCost * std::ssize(steps_) + (order_.empty() ? 0 : kBlockCost * std::ssize(blocks_));
 }
 
-PackedPanel BytePanel::Pack(const Lowering& lowering) && {
-  panel_.weights = lowering.Allocate(packed_.size());
-  std::ranges::copy(packed_, panel_.weights.as<int8_t>());
-  return std::move(panel_);
+PackedPanel BytePanel::Pack(const Lowering& lowering) const {
+  PackedPanel panel{lowering.Allocate(packed_.size()), steps_};
+  std::ranges::copy(packed_, panel.weights.as<int8_t>());
+  if (!order_.empty()) {
+    panel.blocks = blocks_;
+    panel.order = order_;
+  }
+  return panel;
 }
 
 }  // namespace octavo

@@ -21,30 +21,43 @@ class BytePanel {
 
   // For each row, as the number of word steps that would take as long.
   double cost() const;
-  int64_t WeightSum(int64_t column) const { return sums_[column]; }
+  int32_t WeightSum(int64_t column) const { return sums_[column]; }
 
-  PackedPanel Pack(const Lowering& lowering) &&;
+  PackedPanel Pack(const Lowering& lowering) const;
 
  private:
-  // The slots of one step, which need not be neighbours in `weights_`.
-  struct Step {
-    uint32_t offset;
-    const uint32_t* slots;
-  };
+  void Read(const Layer& layer, int64_t first, int64_t count);
+  void PairUp();
+  void AddSteps();
+  int64_t CountConflictingSteps() const;
+  bool Conflicts(int64_t position) const;
+  void AddSplitStep(int64_t position, uint32_t offset);
+  // Which slot is at a position along the depth.
+  int64_t SlotAt(int64_t position) const;
 
-  void PairUp(const DepthRuns& runs);
-  void AddStep(const Step& step);
-  bool Conflict(uint32_t a, uint32_t b) const;
+  const kernels::KernelSet& kernels_;
+  const int64_t width_;
+  const int64_t step_depth_;
+  const bool pairs_saturate_;
+  // Runs are padded to a multiple of this many slots.
+  const int64_t block_;
+  const int64_t run_length_;
+  const std::vector<uint32_t> blocks_;
+  const int64_t slots_;
 
-  int64_t depth_;
-  bool pairs_saturate_;
-  int64_t block_;
-  PanelWeights<int16_t> weights_;
-  std::vector<int64_t> sums_;
-  // Which slot of `weights_` each position along the depth holds.
-  std::vector<uint32_t> slots_;
+  // Both are [channel][slot]. The bytes are limited to +-127.
+  std::vector<int16_t> weights_;
+  std::vector<int8_t> bytes_;
+  // For each slot, over all channels.
+  std::vector<int16_t> largest_;
+  std::vector<uint16_t> conflicts_;
+  // For each channel, wrapped to 32 bits.
+  std::vector<int32_t> sums_;
+
+  // Empty unless the panel shuffles.
+  std::vector<uint8_t> order_;
+  std::vector<uint32_t> steps_;
   std::vector<int8_t> packed_;
-  PackedPanel panel_;
 };
 
 }  // namespace octavo

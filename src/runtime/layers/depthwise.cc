@@ -11,7 +11,7 @@
 namespace octavo {
 namespace {
 
-constexpr int64_t kBandBytes = 128 << 10;
+constexpr int64_t kBandBytes = 64 << 10;
 constexpr int64_t kStripPixels = 128;
 
 // Channels that do not fill the vectors can go on into the next pixel's, where both the input and
@@ -22,22 +22,37 @@ int64_t PixelsPerColumn(const Layer& layer, int64_t width) {
   return fits && layer.output_channels < 8 * width ? pixels : 1;
 }
 
+bool IsThreeByThree(const Layer& layer) { return layer.rows.taps == 3 && layer.columns.taps == 3; }
+
+// Which of the layer's taps the kernel takes as its `tap`.
+int64_t SourceTap(const Layer& layer, int64_t tap) {
+  if (!IsThreeByThree(layer)) return tap;
+  return kernels::kSlidingTaps[tap][0] * 3 + kernels::kSlidingTaps[tap][1];
+}
+
 class DepthwiseStep : public LayerStep {
  public:
   DepthwiseStep(const Lowering& lowering, const Layer& layer)
       : LayerStep(lowering, layer),
-        form_(is_float_ ? OperandForm::kFloats : OperandForm::kWords),
+        form_(is_float_          ? OperandForm::kFloats
+              : layer.is_int16() ? OperandForm::kWords
+                                 : OperandForm::kSignedBytes),
+        filter_(is_float_          ? kernels_.depthwise.floats
+                : layer.is_int16() ? kernels_.depthwise.int16
+                                   : kernels_.depthwise.int8),
         stager_(kernels_, layer, form_, columns_),
         width_(2 * kernels_.lanes),
         fold_(PixelsPerColumn(layer, width_)),
         row_step_(layer.rows.stride * stager_.row_bytes()),
         column_step_(fold_ * layer.columns.stride * stager_.pixel_bytes()),
         strip_rows_(std::max<int64_t>(kStripPixels / (columns_ / fold_), 1)) {
-    for (int64_t y = 0; y < layer.rows.taps; ++y) {
-      for (int64_t x = 0; x < layer.columns.taps; ++x) {
-        taps_.push_back(y * layer.rows.dilation * stager_.row_bytes() +
-                        x * layer.columns.dilation * stager_.pixel_bytes());
-      }
+    for (int64_t tap = 0; tap < layer.taps(); ++tap) {
+      const int64_t source = SourceTap(layer, tap);
+      taps_.push_back(source / layer.columns.taps * layer.rows.dilation * stager_.row_bytes() +
+                      source % layer.columns.taps * layer.columns.dilation * stager_.pixel_bytes());
+    }
+    if (IsThreeByThree(layer) && (column_step_ == taps_[2] || column_step_ == taps_[4])) {
+      slide_ = column_step_ / taps_[2];
     }
     const int64_t channels = fold_ * output_channels_;
     for (int64_t first = 0; first < channels; first += width_) {
@@ -61,7 +76,7 @@ class DepthwiseStep : public LayerStep {
 
   void AddFilter(const Lowering& lowering, const Layer& layer, const Finisher::Channels& channels) {
     Filter filter{Finisher(lowering, layer, channels),
-                  lowering.Allocate(RoundUp(layer.taps(), 2) * width_ * OperandBytes(form_))};
+                  lowering.Allocate(RoundUp(layer.taps(), 2) * width_ * (is_float_ ? 4 : 2))};
     std::vector<float> floats(layer.taps());
     std::vector<int16_t> words(layer.taps());
     for (int64_t position = 0; position < width_; ++position) {
@@ -69,10 +84,13 @@ class DepthwiseStep : public LayerStep {
       if (channel < 0) continue;
       is_float_ ? layer.ReadWeights(channel, floats) : layer.ReadWeights(channel, words);
       for (int64_t tap = 0; tap < layer.taps(); ++tap) {
+        const int64_t source = SourceTap(layer, tap);
+        const int64_t half = tap + 1 == layer.taps() ? 1 : tap % 2;
         if (is_float_) {
-          filter.weights.as<float>()[tap * width_ + position] = floats[tap];
+          filter.weights.as<float>()[tap * width_ + position] = floats[source];
         } else {
-          filter.weights.as<int16_t>()[(tap / 2 * width_ + position) * 2 + tap % 2] = words[tap];
+          filter.weights.as<int16_t>()[(tap / 2 * width_ + position) * 2 + half] = words[source];
+          filter.finisher.SubtractFromInitial(position, stager_.zero() * words[source]);
         }
       }
     }
@@ -101,6 +119,7 @@ class DepthwiseStep : public LayerStep {
                             .column_step = column_step_,
                             .taps = taps_.data(),
                             .tap_count = static_cast<int64_t>(taps_.size()),
+                            .slide = slide_,
                             .weights = filter.weights.data(),
                             .initial = filter.finisher.initial(),
                             .sums = sums,
@@ -110,13 +129,14 @@ class DepthwiseStep : public LayerStep {
     if (is_float_ && channels.count == width_) {
       task.sums = reinterpret_cast<float*>(output) + channels.first;
       task.sum_stride = output_stride;
-      return kernels_.depthwise.floats(task);
+      return filter_(task);
     }
-    (is_float_ ? kernels_.depthwise.floats : kernels_.depthwise.words)(task);
+    filter_(task);
     filter.finisher.Finish({sums, rows * task.columns, width_}, output, output_stride);
   }
 
   const OperandForm form_;
+  void (*const filter_)(const kernels::Depthwise&);
   const Stager stager_;
   const int64_t width_;
   const int64_t fold_;
@@ -124,6 +144,7 @@ class DepthwiseStep : public LayerStep {
   const int64_t column_step_;
   const int64_t strip_rows_;
   std::vector<uint32_t> taps_;
+  int64_t slide_ = 0;
   std::vector<Filter> filters_;
   // Scratch memory holds the sums, then the band.
   int64_t sums_bytes_ = 0;

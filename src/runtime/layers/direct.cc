@@ -39,16 +39,17 @@ OperandForm ChooseForm(const kernels::KernelSet& kernels, const Layer& layer) {
   if (layer.is_float()) return OperandForm::kFloats;
   const ByteProducts bytes = kernels.product.byte_products;
   if (layer.is_int16() || bytes == ByteProducts::kNone) return OperandForm::kWords;
-  if (bytes != ByteProducts::kUnsignedPairs) return OperandForm::kBytes;
+  if (bytes == ByteProducts::kSigned) return OperandForm::kSignedBytes;
+  if (bytes == ByteProducts::kUnsigned) return OperandForm::kUnsignedBytes;
 
   // Bytes win unless too many steps have to be repeated. One panel tells.
-  const Stager stager(kernels, layer, OperandForm::kBytes, layer.columns.output);
+  const Stager stager(kernels, layer, OperandForm::kUnsignedBytes, layer.columns.output);
   const DepthRuns runs = FindRuns(layer, stager);
   const int64_t count =
       std::min(layer.group_outputs(), kernels.product.panel_vectors * kernels.lanes);
   const BytePanel sample(kernels, layer, runs, 0, count, RoundUp(count, kernels.lanes));
   const auto word_steps = static_cast<double>(runs.offsets.size() * CeilDiv(runs.length, 2));
-  return sample.cost() < word_steps ? OperandForm::kBytes : OperandForm::kWords;
+  return sample.cost() < word_steps ? OperandForm::kUnsignedBytes : OperandForm::kWords;
 }
 
 class DirectStep : public LayerStep {
@@ -85,7 +86,7 @@ class DirectStep : public LayerStep {
   };
 
   int64_t StepDepth() const {
-    return form_ == OperandForm::kBytes ? kernels_.product.byte_depth : 4 / OperandBytes(form_);
+    return OperandBytes(form_) == 1 ? kernels_.product.byte_depth : 4 / OperandBytes(form_);
   }
 
   void AddPanel(const Lowering& lowering, const Layer& layer, const DepthRuns& runs, int64_t group,
@@ -104,15 +105,15 @@ class DirectStep : public LayerStep {
           PackWords(lowering, ReadPanel<int16_t>(layer, first, count, width, runs.length, 2),
                     runs.StepOffsets(2, sizeof(int16_t)));
     } else {
-      BytePanel bytes(kernels_, layer, runs, first, count, width);
+      const BytePanel bytes(kernels_, layer, runs, first, count, width);
       for (int64_t c = 0; c < count; ++c) {
-        panel.finisher.SubtractFromInitial(c, stager_.zero() * bytes.WeightSum(c));
+        panel.finisher.SubtractFromInitial(c, int64_t{stager_.zero()} * bytes.WeightSum(c));
       }
-      panel.packed = std::move(bytes).Pack(lowering);
+      panel.packed = bytes.Pack(lowering);
     }
 
     const auto steps = static_cast<int64_t>(panel.packed.steps.size());
-    panel.steps_per_part = std::max<int64_t>(steps, 1);
+    panel.steps_per_part = steps;
     for (int64_t c = first; c < first + count && layer.is_int16(); ++c) {
       if (layer.LargestSum(c) > INT32_MAX) panel.steps_per_part = kStepsPerPart;
     }
@@ -225,13 +226,13 @@ class DirectStep : public LayerStep {
     for (int64_t row = 0; row < whole.row_count; row += most) {
       part.row_count = std::min(most, whole.row_count - row);
       part.sums = static_cast<int32_t*>(whole.sums) + row * whole.sum_stride;
-      kernels_.product.shuffle({.activations = whole.activations,
-                                .rows = whole.rows + row,
-                                .row_count = part.row_count,
-                                .blocks = panel.packed.blocks.data(),
-                                .block_count = static_cast<int64_t>(panel.packed.blocks.size()),
-                                .order = panel.packed.order.data(),
-                                .output = shuffled});
+      kernels_.pairs.shuffle({.activations = whole.activations,
+                              .rows = whole.rows + row,
+                              .row_count = part.row_count,
+                              .blocks = panel.packed.blocks.data(),
+                              .block_count = static_cast<int64_t>(panel.packed.blocks.size()),
+                              .order = panel.packed.order.data(),
+                              .output = shuffled});
       kernels_.product.bytes(part);
     }
   }

@@ -23,7 +23,7 @@ Finisher::Finisher(const Lowering& lowering, const Layer& layer, const Channels&
   }
 
   range_ = RangeOf(output_type_, stage_.bounds);
-  if (range_.lowest < range_.zero_point) form_ = RescaleForm::kSigned;
+  if (range_.lowest != range_.zero_point) form_ = RescaleForm::kSigned;
   int32_t* initial = constants_.as<int32_t>();
   int32_t* mantissas = initial + channels.width;
   int32_t* exponents = mantissas + channels.width;

@@ -1,83 +1,77 @@
 #include "runtime/layers/pairing.h"
 
-#include <algorithm>
+#include <array>
+#include <bit>
 
 namespace octavo {
 namespace {
 
-constexpr int kSingle = -1;
+using kernels::kPairingWindow;
+using Conflicts = std::span<const uint16_t, kPairingWindow>;
+
+constexpr unsigned kAll = (1U << kPairingWindow) - 1;
 
 // Maximum matching by augmenting paths. Odd cycles are not contracted: a missed pair costs only
-// one more step of the product.
+// one more step of the product. Sets of slots are bit masks.
 class Matching {
  public:
-  explicit Matching(FunctionRef<bool(int, int)> conflict) : conflict_(conflict) {
-    for (int item = 0; item < kPairingWindow; item += 2) {
-      const bool fits = Fits(item, item + 1);
-      partner_[item] = fits ? item + 1 : kSingle;
-      partner_[item + 1] = fits ? item : kSingle;
+  // It starts from the given neighbours, so that unused slots stay together.
+  explicit Matching(Conflicts conflicts) : conflicts_(conflicts) {
+    for (int slot = 0; slot < kPairingWindow; ++slot) {
+      partners_[slot] = slot ^ 1;
+      singles_ |= (conflicts[slot] >> (slot ^ 1) & 1U) << slot;
     }
-    for (int item = 0; item < kPairingWindow; ++item) {
-      visited_ = 1U << item;
-      if (partner_[item] == kSingle) FindPartner(item);
+    for (unsigned untried = singles_; untried != 0; untried &= (untried - 1) & singles_) {
+      const int slot = std::countr_zero(untried);
+      unvisited_ = kAll & ~(1U << slot);
+      if (FindPartner(slot)) singles_ &= ~(1U << slot);
     }
   }
 
-  int partner(int item) const { return partner_[item]; }
+  unsigned singles() const { return singles_; }
+  int partner(int slot) const { return partners_[slot]; }
 
  private:
-  bool Fits(int a, int b) {
-    if ((known_[a] >> b & 1) == 0) {
-      const unsigned fits = conflict_(a, b) ? 0 : 1;
-      known_[a] |= 1U << b;
-      known_[b] |= 1U << a;
-      fitting_[a] |= fits << b;
-      fitting_[b] |= fits << a;
+  bool FindPartner(int slot) {
+    const unsigned fitting = ~unsigned{conflicts_[slot]};
+    if (const unsigned free = fitting & unvisited_ & singles_; free != 0) {
+      singles_ ^= free & -free;
+      return Join(slot, std::countr_zero(free));
     }
-    return (fitting_[a] >> b & 1) != 0;
-  }
-
-  bool FindPartner(int item) {
-    for (const bool displace : {false, true}) {
-      for (int other = 0; other < kPairingWindow; ++other) {
-        const int displaced = partner_[other];
-        if ((visited_ >> other & 1) != 0 || (displaced != kSingle) != displace) continue;
-        if (!Fits(item, other)) continue;
-        if (displace) {
-          visited_ |= 1U << other | 1U << displaced;
-          if (!FindPartner(displaced)) continue;
-        }
-        partner_[item] = other;
-        partner_[other] = item;
-        return true;
-      }
+    while ((fitting & unvisited_) != 0) {
+      const int taken = std::countr_zero(fitting & unvisited_);
+      unvisited_ &= ~(1U << taken | 1U << partners_[taken]);
+      if (FindPartner(partners_[taken])) return Join(slot, taken);
     }
     return false;
   }
 
-  FunctionRef<bool(int, int)> conflict_;
-  std::array<int, kPairingWindow> partner_{};
-  std::array<unsigned, kPairingWindow> known_{};
-  std::array<unsigned, kPairingWindow> fitting_{};
-  unsigned visited_ = 0;
+  bool Join(int a, int b) {
+    partners_[a] = b;
+    partners_[b] = a;
+    return true;
+  }
+
+  Conflicts conflicts_;
+  std::array<uint8_t, kPairingWindow> partners_{};
+  unsigned singles_ = 0;
+  unsigned unvisited_ = 0;
 };
 
 }  // namespace
 
-Pairing PairWithoutConflicts(FunctionRef<bool(int, int)> conflict) {
-  const Matching matching(conflict);
-  Pairing order{};
-  size_t next = 0;
-  for (int item = 0; item < kPairingWindow; ++item) {
-    if (matching.partner(item) == kSingle) order[next++] = item;
+void PairWithoutConflicts(Conflicts conflicts, std::span<uint8_t, kPairingWindow> order) {
+  const Matching matching(conflicts);
+  auto next = order.begin();
+  for (unsigned left = matching.singles(); left != 0; left &= left - 1) {
+    *next++ = std::countr_zero(left);
   }
-  for (int item = 0; item < kPairingWindow; ++item) {
-    if (matching.partner(item) > item) {
-      order[next++] = item;
-      order[next++] = matching.partner(item);
-    }
+  for (unsigned left = kAll & ~matching.singles(); left != 0;) {
+    const int slot = std::countr_zero(left);
+    *next++ = slot;
+    *next++ = matching.partner(slot);
+    left &= ~(1U << slot | 1U << matching.partner(slot));
   }
-  return order;
 }
 
 }  // namespace octavo

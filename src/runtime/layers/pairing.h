@@ -1,17 +1,15 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <span>
 
-#include "base/function_ref.h"
+#include "kernels/pairs.h"
 
 namespace octavo {
 
-inline constexpr int kPairingWindow = 16;
-using Pairing = std::array<uint8_t, kPairingWindow>;
-
-// An order of 16 items in which few of the neighbours 2i and 2i + 1 conflict. Items only move if
-// that helps, and the pairs that still conflict are kept together.
-Pairing PairWithoutConflicts(FunctionRef<bool(int a, int b)> conflict);
+// Orders the slots of one window so that few of the neighbours 2i and 2i + 1 conflict. Those that
+// still do come first. Bit b of conflicts[a] says whether a and b do.
+void PairWithoutConflicts(std::span<const uint16_t, kernels::kPairingWindow> conflicts,
+                          std::span<uint8_t, kernels::kPairingWindow> order);
 
 }  // namespace octavo

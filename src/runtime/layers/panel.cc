@@ -70,7 +70,7 @@ PackedPanel PackWords(const Lowering& lowering, const PanelWeights<int16_t>& wei
       packed[2 * c + 1] = pair[width + c];
       any = static_cast<int16_t>(any | pair[c] | pair[width + c]);
     }
-    if (any == 0) continue;
+    if (any == 0 && step > 0) continue;
     panel.steps.push_back(steps[step]);
     packed += 2 * width;
   }

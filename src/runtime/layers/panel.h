@@ -47,7 +47,7 @@ struct PackedPanel {
 
 PackedPanel PackFloats(const Lowering& lowering, const PanelWeights<float>& weights,
                        std::vector<uint32_t> steps);
-// Leaves out steps whose weights are all zero.
+// Leaves out steps whose weights are all zero, except the first.
 PackedPanel PackWords(const Lowering& lowering, const PanelWeights<int16_t>& weights,
                       std::span<const uint32_t> steps);
 

@@ -18,8 +18,8 @@ Stager::Stager(const kernels::KernelSet& kernels, const Layer& layer, OperandFor
       channels_(layer.input_channels),
       input_pixel_bytes_(channels_ * static_cast<int64_t>(SizeOf(input_type_))),
       width_(Reach(columns_, output_columns)) {
-  if (form != OperandForm::kBytes) return;
-  const bool wants_signed = kernels.product.byte_products == kernels::ByteProducts::kSigned;
+  if (OperandBytes(form) > 1) return;
+  const bool wants_signed = form == OperandForm::kSignedBytes;
   zero_ = input_zero_point_;
   if (wants_signed != (input_type_ == DataType::kInt8)) {
     flip_ = kernels::kSignFlip;

@@ -13,8 +13,9 @@ enum class OperandForm {
   kFloats,
   // int16, taken from the zero point.
   kWords,
-  // 8 bits, of the signedness that the instruction set wants, with the zero point still in them.
-  kBytes,
+  // These two still have the zero point in them.
+  kSignedBytes,
+  kUnsignedBytes,
 };
 
 constexpr int64_t OperandBytes(OperandForm form) {
