@@ -37,10 +37,12 @@ target_link_options(octavo PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}
 set_target_properties(octavo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(octavo_command ${command_sources})
-target_include_directories(octavo_command PRIVATE .)
-target_compile_definitions(octavo_command PRIVATE OCTAVO_VERSION="${PROJECT_VERSION}")
-target_link_libraries(octavo_command PRIVATE octavo_summary CLI11::CLI11)
+add_library(octavo_cli OBJECT ${command_sources})
+target_include_directories(octavo_cli PRIVATE .)
+target_compile_definitions(octavo_cli PRIVATE OCTAVO_VERSION="${PROJECT_VERSION}")
+target_link_libraries(octavo_cli PRIVATE octavo_summary CLI11::CLI11)
+add_executable(octavo_command)
+target_link_libraries(octavo_command PRIVATE octavo_cli)
 set_target_properties(octavo_command PROPERTIES OUTPUT_NAME octavo)
 
 if(SKBUILD)
@@ -50,6 +52,9 @@ else()
   install(TARGETS octavo octavo_command)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/octavo TYPE INCLUDE)
 endif()
+
+# It includes fmt in another way than the rest.
+set_source_files_properties(base/format.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Loading a model is mostly these files' loops over its weights.
 set_source_files_properties(

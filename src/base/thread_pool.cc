@@ -45,11 +45,13 @@ bool SpinUntil(FunctionRef<bool()> ready) {
   return false;
 }
 
+}  // namespace
+
 // The indices that one thread has yet to start. Both ends share a word, so that its owner can take
 // from the front while others take from the back.
-class alignas(kCacheLine) Share {
+class alignas(kCacheLine) ThreadPool::Share {
  public:
-  void Assign(uint64_t begin, uint64_t end, const ThreadPool::Task& task) {
+  void Assign(uint64_t begin, uint64_t end, const Task& task) {
     task_ = task;
     ends_ = begin | (end << 32);
   }
@@ -72,10 +74,8 @@ class alignas(kCacheLine) Share {
   static bool IsEmpty(uint64_t ends) { return (ends & UINT32_MAX) == ends >> 32; }
 
   std::atomic<uint64_t> ends_ = 0;
-  std::optional<ThreadPool::Task> task_;
+  std::optional<Task> task_;
 };
-
-}  // namespace
 
 class ThreadPool::Crew {
  public:

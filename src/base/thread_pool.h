@@ -28,6 +28,7 @@ class ThreadPool {
   void Run(int64_t count, Task task);
 
  private:
+  class Share;
   class Crew;
 
   void AbandonCrewAfterFork();

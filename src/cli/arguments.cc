@@ -157,7 +157,7 @@ void AddQuantize(CLI::App& app, Arguments& arguments) {
   command.Flag("--per-tensor", "One scale for each weight tensor, not each channel",
                options.per_tensor);
   command.Choice("--io", "The type of inputs and outputs (default: float)",
-                 {{"float", IoType::kFloat}, {"quantized", IoType::kQuantized}}, options.io);
+                 {{"float", IoType::kFloat}, {"quantized", IoType::kInteger}}, options.io);
   AddPreparation(command, arguments.preparation);
   AddRunning(command, arguments.run);
 }

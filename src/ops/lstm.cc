@@ -8,7 +8,7 @@ namespace {
 
 using namespace lstm_cell;
 
-constexpr TypeSet kTypes = DataType::kFloat32 | DataType::kInt8;
+constexpr TypeSet kLstmTypes = DataType::kFloat32 | DataType::kInt8;
 
 // The element types of the operands that follow from those of the data and the weights.
 struct Form {
@@ -51,7 +51,7 @@ void RequireIntermediate(const Lstm& lstm, size_t index) {
 }
 
 void InferLstm(const Lstm& lstm, Inference& types) {
-  const TensorType& input = types.Input(kSequence, "input", {3, kTypes, true});
+  const TensorType& input = types.Input(kSequence, "input", {3, kLstmTypes, true});
   const bool integer = input.dtype == DataType::kInt8;
   const Form form = FormOf(types, input.dtype);
   const Shape& recurrent =
@@ -104,7 +104,7 @@ void LstmReference(const Lstm& lstm, const Call& call) {
 
 constexpr OpDef kUnidirectionalSequenceLstm = DefineOp<Lstm, InferLstm, LstmReference>(
     {.name = "UNIDIRECTIONAL_SEQUENCE_LSTM",
-     .types = kTypes,
+     .types = kLstmTypes,
      .notes = "The batch size is that of the state tensors. No diagonal recurrent weights."});
 
 }  // namespace octavo::ops

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "ops/lstm.h"
 #include "ops/pool.h"
 #include "ops/ranking.h"
 #include "ops/reduction.h"
@@ -23,9 +24,13 @@ struct Rule {
 
 // Layers with weights and elementwise operators have rules of their own, below.
 constexpr std::array kRules = {
-    Rule{&ops::kAveragePool2D, LowerPool}, Rule{&ops::kMaxPool2D, LowerPool},
-    Rule{&ops::kMean, LowerMean},          Rule{&ops::kArgMax, LowerArgExtreme},
-    Rule{&ops::kArgMin, LowerArgExtreme},  Rule{&ops::kResizeBilinear, LowerBilinearResize},
+    Rule{&ops::kAveragePool2D, LowerPool},
+    Rule{&ops::kMaxPool2D, LowerPool},
+    Rule{&ops::kMean, LowerMean},
+    Rule{&ops::kArgMax, LowerArgExtreme},
+    Rule{&ops::kArgMin, LowerArgExtreme},
+    Rule{&ops::kResizeBilinear, LowerBilinearResize},
+    Rule{&ops::kUnidirectionalSequenceLstm, LowerLstm},
 };
 
 // Whether `op` can overwrite an operand with its results.

@@ -12,6 +12,7 @@
 #include "ops/convolution.h"
 #include "ops/curve.h"
 #include "ops/fully_connected.h"
+#include "ops/lstm_cell.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/ranking.h"
@@ -295,6 +296,30 @@ TEST(Kernels, BilinearResize) {
     const auto resize = random.Pick<ops::Resize>({{}, {true, false}, {false, true}});
     random.Output(random.Add(ops::kResizeBilinear, resize, {image, size}, dtype,
                              random.type(image).quantization));
+  });
+  EXPECT_FALSE(used.contains("reference"));
+}
+
+TEST(Kernels, FloatLstm) {
+  namespace lstm_cell = ops::lstm_cell;
+  const auto used = ExpectKernelsMatchReference(20, [](RandomGraph& random) {
+    const ops::Lstm lstm{.cell_clip = random.Pick({0.0F, 0.7F}), .time_major = random.OneIn(2)};
+    const Shape sequence = {random.Between(1, 4), random.Between(1, 4), random.Between(1, 20)};
+    const int64_t cells = random.Between(1, 30);
+    std::vector<ValueId> operands(lstm_cell::kCellState + 1, kAbsent);
+    operands[lstm_cell::kSequence] = random.AnyInput(kFloat, sequence);
+    const auto fill = [&](size_t operand, const Shape& shape) {
+      operands[operand] = random.Constant(random.Elements(kFloat, shape));
+    };
+    for (size_t gate = 0; gate < lstm_cell::kGateCount; ++gate) {
+      fill(lstm_cell::InputWeights(gate), {cells, sequence.back()});
+      fill(lstm_cell::RecurrentWeights(gate), {cells, cells});
+      fill(lstm_cell::GateBias(gate), {cells});
+    }
+    for (const size_t state : {lstm_cell::kOutputState, lstm_cell::kCellState}) {
+      operands[state] = random.State({kFloat, {sequence[lstm.time_major ? 1 : 0], cells}});
+    }
+    random.Output(random.Add(ops::kUnidirectionalSequenceLstm, lstm, operands, kFloat));
   });
   EXPECT_FALSE(used.contains("reference"));
 }

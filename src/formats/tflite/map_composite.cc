@@ -49,7 +49,7 @@ void DetectionFields(ops::Detection& detection, Options& options) {
   options.Custom("w_scale", detection.width_scale);
 }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kCompositeTable = std::to_array<Mapping>({
     {.op = &ops::kUnidirectionalSequenceLstm,
      .table = OptionsTable::kSequenceLstm,
      .fields = WithFields<ops::Lstm, LstmFields>,
@@ -61,6 +61,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> CompositeMappings() { return kMappings; }
+std::span<const Mapping> CompositeMappings() { return kCompositeTable; }
 
 }  // namespace octavo::tflite

@@ -65,7 +65,7 @@ int DequantizeVersion(const NodeView& view) {
 
 void SoftmaxFields(ops::Softmax& softmax, Options& options) { options.Field(0, softmax.beta); }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kElementwiseTable = std::to_array<Mapping>({
     {.op = &ops::kAdd,
      .table = OptionsTable::kAdd,
      .fields = WithFields<ops::Arithmetic, SumFields>,
@@ -94,6 +94,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> ElementwiseMappings() { return kMappings; }
+std::span<const Mapping> ElementwiseMappings() { return kElementwiseTable; }
 
 }  // namespace octavo::tflite

@@ -52,7 +52,7 @@ constexpr Mapping Comparison(const OpDef& op, int int16_version = 1) {
       .op = &op, .since = {.int8 = 2, .int16 = int16_version}, .litert_lacks = DataType::kInt16};
 }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kFunctionsTable = std::to_array<Mapping>({
     {.op = &ops::kDiv,
      .table = OptionsTable::kDiv,
      .fields = WithFields<ops::Arithmetic, DivFields>,
@@ -121,6 +121,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> FunctionMappings() { return kMappings; }
+std::span<const Mapping> FunctionMappings() { return kFunctionsTable; }
 
 }  // namespace octavo::tflite

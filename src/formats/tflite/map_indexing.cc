@@ -63,7 +63,7 @@ void ShapeFields(NoAttributes& /*none*/, Options& options) {
   options.Redundant(0, options.view().Output().dtype);
 }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kIndexingTable = std::to_array<Mapping>({
     {.op = &ops::kSlice, .since = {.int8 = 2, .int16 = 4}, .version = SliceVersion},
     {.op = &ops::kStridedSlice,
      .table = OptionsTable::kStridedSlice,
@@ -106,6 +106,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> IndexingMappings() { return kMappings; }
+std::span<const Mapping> IndexingMappings() { return kIndexingTable; }
 
 }  // namespace octavo::tflite

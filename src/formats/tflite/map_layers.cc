@@ -146,7 +146,7 @@ void PoolFields(ops::Pool& pool, Options& options) {
   options.Field(5, pool.activation);
 }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kLayersTable = std::to_array<Mapping>({
     {.op = &ops::kConv2D,
      .table = OptionsTable::kConv2D,
      .fields = WithFields<ops::Convolution, ConvolutionFields>,
@@ -198,6 +198,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> LayerMappings() { return kMappings; }
+std::span<const Mapping> LayerMappings() { return kLayersTable; }
 
 }  // namespace octavo::tflite

@@ -46,7 +46,7 @@ int SpaceBatchVersion(const NodeView& view) { return view.Input(0).shape.rank() 
 // Its first version was withdrawn.
 int BroadcastToVersion(const NodeView& /*view*/) { return 2; }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kMovementTable = std::to_array<Mapping>({
     {.op = &ops::kReshape,
      .table = OptionsTable::kReshape,
      .fields = WithFields<ops::Reshape, ReshapeFields>},
@@ -94,6 +94,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> MovementMappings() { return kMappings; }
+std::span<const Mapping> MovementMappings() { return kMovementTable; }
 
 }  // namespace octavo::tflite

@@ -57,7 +57,7 @@ void LocalResponseFields(ops::LocalResponse& response, Options& options) {
   options.Field(3, response.beta);
 }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kReductionsTable = std::to_array<Mapping>({
     Reducer(ops::kMean, {.int8 = 2, .int16 = 3}),
     // LiteRT cannot rescale an int16 sum.
     Reducer(ops::kSum, {.int8 = 2}, DataType::kInt16),
@@ -86,6 +86,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> ReductionMappings() { return kMappings; }
+std::span<const Mapping> ReductionMappings() { return kReductionsTable; }
 
 }  // namespace octavo::tflite

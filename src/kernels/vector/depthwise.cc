@@ -186,18 +186,19 @@ void FilterFloats(Depthwise task) {
 }
 
 template <class T>
-void Integers(const Depthwise& task) {
+void IntegerFilter(const Depthwise& task) {
   if (task.slide == 1) return SlideIntegers<T, 1>(task);
   if (task.slide == 2) return SlideIntegers<T, 2>(task);
   task.tap_count == 9 ? FilterIntegers<T, 9>(task) : FilterIntegers<T, 0>(task);
 }
 
-void Floats(const Depthwise& task) {
+void FloatFilter(const Depthwise& task) {
   task.tap_count == 9 ? FilterFloats<9>(task) : FilterFloats<0>(task);
 }
 
 }  // namespace
 
-extern constexpr DepthwiseKernels kDepthwise = {Floats, Integers<int8_t>, Integers<int16_t>};
+extern constexpr DepthwiseKernels kDepthwise = {FloatFilter, IntegerFilter<int8_t>,
+                                                IntegerFilter<int16_t>};
 
 }  // namespace octavo::kernels::OCTAVO_SET

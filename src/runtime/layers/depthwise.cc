@@ -11,7 +11,7 @@
 namespace octavo {
 namespace {
 
-constexpr int64_t kBandBytes = 64 << 10;
+constexpr int64_t kFilterBandBytes = 64 << 10;
 constexpr int64_t kStripPixels = 128;
 
 // Channels that do not fill the vectors can go on into the next pixel's, where both the input and
@@ -60,8 +60,8 @@ class DepthwiseStep : public LayerStep {
     }
 
     const int64_t halo = Reach(layer.rows, 1) * stager_.row_bytes() - row_step_;
-    SplitIntoBands({.most_rows = std::max({(kBandBytes - halo) / row_step_,
-                                           std::min(2 * halo, 8 * kBandBytes) / row_step_}),
+    SplitIntoBands({.most_rows = std::max({(kFilterBandBytes - halo) / row_step_,
+                                           std::min(2 * halo, 8 * kFilterBandBytes) / row_step_}),
                     .cycles = static_cast<double>(multiply_adds) / 8});
     sums_bytes_ = RoundUp(strip_rows_ * columns_ / fold_, 4) * width_ * sizeof(int32_t);
     scratch_bytes = sums_bytes_ + stager_.BandBytes(band_rows());
