@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <any>
-#include <initializer_list>
-#include <string_view>
 
 #include "formats/tflite/writer.h"
 #include "ops/arithmetic.h"
@@ -14,10 +12,6 @@
 
 namespace octavo::quantize {
 namespace {
-
-bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, node.op->name) != names.end();
-}
 
 // Whether the operands are such as the operator's integer form takes.
 bool HasIntegerOperands(const Graph& graph, const Node& node) {
@@ -44,6 +38,10 @@ bool HasUsableKernel(const Node& node, DataType type) {
 }
 
 }  // namespace
+
+bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, node.op->name) != names.end();
+}
 
 DataType ToDataType(ActivationType type) {
   if (type == ActivationType::kInt16) return DataType::kInt16;

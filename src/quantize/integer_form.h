@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <span>
+#include <string_view>
 
 #include "graph/graph.h"
 #include "octavo/quantize.h"
@@ -10,6 +12,8 @@
 
 // What the .tflite format, LiteRT and its default XNNPACK delegate ask of an integer node.
 namespace octavo::quantize {
+
+bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names);
 
 DataType ToDataType(ActivationType type);
 

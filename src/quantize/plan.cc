@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/conversion.h"
+#include "quantize/fragile.h"
 #include "quantize/integer_form.h"
 
 namespace octavo::quantize {
@@ -22,10 +23,6 @@ bool PrefersFloat(Role role) { return role == Role::kFloat || role == Role::kSte
 
 bool AllOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
   return std::ranges::all_of(ids, [&](ValueId id) -> bool { return flags[id]; });
-}
-
-bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
-  return std::ranges::any_of(ids, [&](ValueId id) -> bool { return flags[id]; });
 }
 
 Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
@@ -136,8 +133,10 @@ Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
   const DataType wanted = ToDataType(options.activations);
   Plan plan{.io = options.io == IoType::kInteger ? wanted : DataType::kFloat32};
   std::vector<Role> roles;
-  for (const Node& node : graph.nodes) {
-    const DataType type = IntegerType(graph, node, wanted);
+  const std::vector<bool> fragile = FindFragileNodes(graph);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    const DataType type = fragile[index] ? DataType::kFloat32 : IntegerType(graph, node, wanted);
     const Role role = RoleOf(graph, node, type);
     plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
     roles.push_back(role);
@@ -166,6 +165,10 @@ std::vector<ValueId> Activations(const Graph& graph, const std::vector<ValueId>&
   std::vector<ValueId> activations = Reals(graph, ids);
   std::erase_if(activations, [&](ValueId id) { return graph.values[id].is_constant(); });
   return activations;
+}
+
+bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
+  return std::ranges::any_of(ids, [&](ValueId id) -> bool { return flags[id]; });
 }
 
 bool OnlyMeasures(const Graph& graph, const Node& node) {

@@ -33,6 +33,8 @@ Plan MakePlan(const Graph& graph, const QuantizeOptions& options);
 std::vector<ValueId> Reals(const Graph& graph, const std::vector<ValueId>& ids);
 // Those that are float32 and not constant.
 std::vector<ValueId> Activations(const Graph& graph, const std::vector<ValueId>& ids);
+// Whether the flag of any of `ids` is set.
+bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags);
 
 // Whether a node gives the same result however its operands are stored, as SHAPE does.
 bool OnlyMeasures(const Graph& graph, const Node& node);

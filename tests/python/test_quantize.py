@@ -83,6 +83,9 @@ class Layers(Builder):
         values = self.rng.normal(mean, size, shape).astype(dtype)
         return self.constant(f"constant_{len(self.graph.tensors)}", values)
 
+    def given(self, values):
+        return self.constant(f"constant_{len(self.graph.tensors)}", np.float32(values))
+
     def apply(self, name, *inputs, settings=None, shape=(None, 8)):
         result = self.tensor(f"result_{len(self.graph.tensors)}", shape)
         return self.operator(name, list(inputs), [result], settings)
@@ -138,6 +141,26 @@ def large_values_compared(m):
     return m.apply("SELECT_V2", mask, large, m.x)
 
 
+def softmax_of_masked(m, mask):
+    scores = m.apply("ADD", m.apply("TANH", m.x), mask, settings=options("AddOptions"))
+    return m.dense(m.apply("SOFTMAX", scores, settings=options("SoftmaxOptions", beta=1)))
+
+
+def constant_mask(m):
+    return softmax_of_masked(m, m.given([0, 0, 0, 0, 0, -1e9, -1e9, -np.inf]))
+
+
+def computed_mask(m):
+    hidden = m.apply("FLOOR", m.x)
+    mask = m.apply("MUL", hidden, m.given([0] + [1e4] * 7), settings=options("MulOptions"))
+    return softmax_of_masked(m, mask)
+
+
+def log_of_energy(m):
+    energy = m.apply("ADD", m.apply("SQUARE", m.x), m.given([1e-6]), settings=options("AddOptions"))
+    return m.dense(m.apply("LOG", energy))
+
+
 @pytest.mark.filterwarnings("ignore:.*float")
 @pytest.mark.parametrize("activations", ACTIVATIONS)
 @pytest.mark.parametrize(
@@ -152,6 +175,9 @@ def large_values_compared(m):
         fixed_scale_in_a_join,
         zeros_like_a_layer,
         large_values_compared,
+        constant_mask,
+        computed_mask,
+        log_of_energy,
     ],
 )
 def test_awkward_model_stays_close(build, activations, tmp_path):
