@@ -24,12 +24,31 @@ void CheckChannels(const TensorType& type) {
   }
 }
 
-void CheckQuantization(const TensorType& type) {
+// Some converters give a scale of 0 to a channel of weights that are all 0.
+bool IsDeadChannel(const Value& value, int64_t channel) {
+  const Quantization& quantization = value.type.quantization;
+  if (!value.is_constant() || value.type.dtype != DataType::kInt8 || !quantization.per_channel()) {
+    return false;
+  }
+  const Shape& shape = value.type.shape;
+  const int64_t run = Shape(std::span(shape.begin() + quantization.axis + 1, shape.end())).count();
+  const int64_t period = run * shape[quantization.axis];
+  const std::span<const int8_t> weights = value.values<int8_t>();
+  for (int64_t start = channel * run; start < std::ssize(weights); start += period) {
+    if (std::ranges::count(weights.subspan(start, run), 0) != run) return false;
+  }
+  return true;
+}
+
+void CheckQuantization(const Value& value) {
+  const TensorType& type = value.type;
   CheckChannels(type);
   // The scale of a bias is a product that may underflow, and nothing divides by it.
   const bool bias = SizeOf(type.dtype) > sizeof(int16_t);
-  for (const float scale : type.quantization.scales) {
-    if (!std::isfinite(scale) || scale < 0 || (scale == 0 && !bias)) {
+  for (int64_t channel = 0; channel < std::ssize(type.quantization.scales); ++channel) {
+    const float scale = type.quantization.scales[channel];
+    if (scale == 0 && (bias || IsDeadChannel(value, channel))) continue;
+    if (!std::isfinite(scale) || scale <= 0) {
       Fail("its scale is {}, but must be a positive number", scale);
     }
   }
@@ -48,7 +67,7 @@ void CheckValue(const Value& value) {
     Fail("its data has {} bytes, but {} takes {}", value.data->size(), Describe(value.type), size);
   }
   if (value.data && value.is_state) Fail("it is both a constant and a variable");
-  CheckQuantization(value.type);
+  CheckQuantization(value);
 }
 
 // Follows the nodes in order, and tracks which tensors have a value by then.

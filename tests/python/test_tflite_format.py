@@ -121,6 +121,19 @@ def test_int4_weights_are_unpacked_and_packed():
     np.testing.assert_array_equal(run_litert(rewrite(model), [x])[0], x @ WEIGHTS.T)
 
 
+def test_only_a_dead_channel_may_have_a_scale_of_zero():
+    x = X.astype(np.int8)
+
+    def with_weights(weights):
+        operands = [Tensor(x, 1.0), constant(weights, np.int8, [1.0, 0.0, 1.0]), None]
+        return Operator("FULLY_CONNECTED", operands, [result(np.int8, 1.0)]).model()
+
+    dead = WEIGHTS * [[1], [0], [1]]
+    np.testing.assert_array_equal(load(with_weights(dead)).run([x])[0], x @ dead.T)
+    with pytest.raises(octavo.Error, match="scale is 0"):
+        load(with_weights(WEIGHTS))
+
+
 def test_a_small_file_cannot_ask_for_endless_copies():
     builder = flatbuffers.Builder()
 
