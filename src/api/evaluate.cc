@@ -86,6 +86,7 @@ class Scorer {
            classes - 1, start_at_one ? "; give --label-offset -1" : "");
     }
     may_lack_background_ = !offset && !labels.by_name && range.max < classes - 1;
+    lacks_a_folder_ = !offset && labels.lacks_a_folder;
   }
 
   void Add(int64_t sample, const std::vector<int64_t>& top_five) {
@@ -103,13 +104,20 @@ class Scorer {
   void Conclude(Evaluation& result) const {
     if (samples_.read_all()) RequireCount(result.samples);
     const auto samples = static_cast<double>(result.samples);
-    const double by_chance = samples / static_cast<double>(classes_);
+    // One hit is no evidence, except where the background class is the convention.
+    const double by_chance = std::max(samples / static_cast<double>(classes_),
+                                      classes_ == data::kImageNetClasses + 1 ? 0.0 : 1.0);
     const int shift = may_lack_background_ && top1_[1] > 4 * std::max(top1_[0], by_chance) ? 1 : 0;
     if (shift == 1) {
       result.warnings.push_back(Format(
           "the model's class 0 seems to be a background class that the labels lack, so 1 was "
           "added to each; --label-offset 0 gives a top-1 of {:.2f}%",
           100 * top1_[0] / samples));
+    } else if (lacks_a_folder_) {
+      result.warnings.push_back(
+          Format("one of the model's {} classes has no folder, and the accuracy is wrong unless it "
+                 "is the last; give --class-names",
+                 classes_));
     }
     result.label_offset = offset_ + shift;
     result.top1 = top1_[shift] / samples;
@@ -128,6 +136,7 @@ class Scorer {
   int64_t classes_;
   int64_t offset_;
   bool may_lack_background_ = false;
+  bool lacks_a_folder_ = false;
   std::array<double, 2> top1_{};
   std::array<double, 2> top5_{};
 };

@@ -11,8 +11,6 @@ namespace octavo::data {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-// TensorFlow's ImageNet classifiers put a background class before the usual thousand.
-constexpr int64_t kImageNetClasses = 1000;
 
 // Letters and digits alone, since folders and spreadsheets change the rest.
 std::string Key(std::string_view name) {

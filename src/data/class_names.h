@@ -10,6 +10,9 @@
 
 namespace octavo::data {
 
+// TensorFlow's ImageNet classifiers put a background class before the usual thousand.
+inline constexpr int64_t kImageNetClasses = 1000;
+
 // One name for each of `classes`, from a file with one on each line, which may begin with the
 // class's number. Errors give the cause alone.
 std::vector<std::string> ReadClassNames(const std::filesystem::path& path, int64_t classes);

@@ -103,6 +103,7 @@ std::optional<Labels> LabelsFromFolders(const ImageFolder& folder, const ClassIn
     Fail("there are {} class folder(s) for the model's {} classes; give --class-names or --labels",
          count, model_classes);
   }
+  labels.lacks_a_folder = count < model_classes;
   for (const std::string& file : folder.files) {
     labels.classes.push_back(std::ranges::lower_bound(folder.folders, FolderOf(file)) -
                              folder.folders.begin());

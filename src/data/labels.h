@@ -18,6 +18,8 @@ struct Labels {
   std::vector<int64_t> classes;
   // They were found by name among the model's classes, and so need no offset.
   bool by_name = false;
+  // They are places among sorted folders, of which there is one fewer than the model has classes.
+  bool lacks_a_folder = false;
 
   // Appends the class that `text` gives by name or number, if it gives one.
   bool TryAdd(std::string_view text, const ClassIndex& names);

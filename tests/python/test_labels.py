@@ -135,6 +135,13 @@ def test_too_few_folders_have_no_order(evaluation, tmp_path):
     assert "--class-names" in failure(*evaluation)
 
 
+def test_a_missing_folder_is_pointed_out(evaluation, tmp_path):
+    paint(tmp_path / "images" / "ant", a="red")
+    paint(tmp_path / "images" / "cat", a="blue")
+    [warning] = report(*evaluation)["warnings"]
+    assert "has no folder" in warning
+
+
 def test_without_labels_the_predictions_are_counted(evaluation, tmp_path):
     paint(tmp_path / "images", a="blue", b="blue", c="red")
     result = report(*evaluation)
@@ -155,6 +162,16 @@ def test_a_background_class(tmp_path):
     assert report(*command, tmp_path / "y.npy", "--label-offset", 0)["top1"] == 0
     counted = report(*command, saved(tmp_path / "y.npy", labels + 1))
     assert (counted["top1"], counted["label_offset"], counted["warnings"]) == (1, 0, [])
+
+
+@pytest.mark.parametrize(("classes", "offset"), [(1000, 0), (1001, 1)])
+def test_one_near_miss_is_no_background_class(tmp_path, classes, offset):
+    result = report(
+        *["eval", echo_model(tmp_path / "m.tflite", (1, classes))],
+        *["--data", saved(tmp_path / "x.npy", np.eye(1, classes, 8))],
+        *["--labels", saved(tmp_path / "y.npy", [7])],
+    )
+    assert (result["label_offset"], result["top1"]) == (offset, offset)
 
 
 def test_top_five_and_a_single_probability(tmp_path):
