@@ -36,6 +36,7 @@ struct Benchmark {
   double p90_seconds = 0;
   // Each with its median time.
   std::vector<LayerTime> layers;
+  std::vector<std::string> warnings;
 };
 
 // Times single runs, after a warm-up.

@@ -142,7 +142,9 @@ def bench(
 ) -> dict[str, Any]:
     """Times a model, by default on random inputs. Returns what `octavo bench --json` prints."""
     source, run = _open(model, threads, kernels, max_memory)
-    return _parse(_native.bench(source, list(inputs), run, signature or "", runs, profile))
+    report = _parse(_native.bench(source, list(inputs), run, signature or "", runs, profile))
+    _warn(report["warnings"])
+    return report
 
 
 def inspect(model: Model | Path | bytes, *, signature: str | None = None) -> dict[str, Any]:

@@ -67,6 +67,20 @@ std::vector<Tensor> RunOnMadeInputs(const Model& model, Session& session, uint64
   }
 }
 
+// Converters give an open size a default of 1. That suits a batch, but not an image or a sequence.
+std::vector<std::string> DescribeOpenSizes(const Session& session) {
+  std::vector<std::string> notes;
+  for (const TensorInfo& input : session.inputs()) {
+    const Shape& shape = input.shape;
+    if (shape.rank() == 0 || std::count(shape.begin() + 1, shape.end(), Shape::kOpen) == 0)
+      continue;
+    notes.push_back(Format(
+        "input {} of shape {} was given the file's default, {}; give INPUT files of a real size",
+        Quoted(input.name), ToString(shape), ToString(input.default_shape)));
+  }
+  return notes;
+}
+
 double Quantile(std::vector<double>& values, double share) {
   const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
   std::nth_element(values.begin(), place, values.end());
@@ -113,15 +127,23 @@ Benchmark Bench(const Model& model, const BenchOptions& options) {
   const Stopwatch setup;
   Session session(model, options.run, {.signature = options.signature});
   std::vector<Tensor> made;
+  std::vector<std::string> warnings;
   if (options.inputs.empty()) {
-    made = RunOnMadeInputs(model, session, options.run.max_memory);
+    warnings = DescribeOpenSizes(session);
+    try {
+      made = RunOnMadeInputs(model, session, options.run.max_memory);
+    } catch (const Error& error) {
+      if (warnings.empty()) throw;
+      Fail("{}; {}", error.what(), warnings[0]);
+    }
   } else {
     session.Run(ViewsOf(options.inputs));
   }
   Benchmark result{
       .kernels = options.run.kernels == "auto" ? AvailableKernels().front() : options.run.kernels,
       .threads = options.run.threads,
-      .setup_seconds = setup.seconds()};
+      .setup_seconds = setup.seconds(),
+      .warnings = std::move(warnings)};
 
   const std::vector<TensorView> inputs = ViewsOf(options.inputs.empty() ? made : options.inputs);
   const double warm_up = kWarmUpShare * options.seconds;

@@ -124,6 +124,7 @@ void BenchCommand(const Arguments& arguments) {
     return Bench(model, options);
   });
   Report(result, arguments);
+  PrintWarnings(result.warnings);
 }
 
 void InspectCommand(const Arguments& arguments) {

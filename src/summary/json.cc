@@ -121,7 +121,8 @@ std::string ToJson(const Benchmark& benchmark) {
                {"min_seconds", benchmark.min_seconds},
                {"median_seconds", benchmark.median_seconds},
                {"p90_seconds", benchmark.p90_seconds},
-               {"layers", List(benchmark.layers, LayerTimeJson)}});
+               {"layers", List(benchmark.layers, LayerTimeJson)},
+               {"warnings", benchmark.warnings}});
 }
 
 std::string ToJson(const Inspection& inspection, uint64_t file_bytes) {
