@@ -18,7 +18,8 @@ struct Module;
 class OCTAVO_API Model {
  public:
   // Both check the whole file. A model with unsupported operators loads, so that it can be
-  // described; starting a Session on it is what fails.
+  // described; starting a Session on it is what fails. Load maps the file, which must not be
+  // rewritten in place while the model lives. Save replaces a file safely.
   static Model Load(const std::filesystem::path& path);
   static Model FromBytes(std::vector<std::byte> bytes, std::string name = "model");
 
