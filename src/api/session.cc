@@ -6,6 +6,7 @@
 #include "api/model_access.h"
 #include "api/sample_stack.h"
 #include "base/error.h"
+#include "ops/lstm.h"
 #include "runtime/runner.h"
 
 namespace octavo {
@@ -51,6 +52,20 @@ Graph Arrange(const EntryPoint& entry) {
   return graph;
 }
 
+// Converters leave an LSTM's batch open, though its state has a size. Other batches are stacks.
+std::vector<TensorInfo> DescribeInputs(const EntryPoint& entry) {
+  const auto has_open_batch = [&](const Node& node) {
+    return node.op == &ops::kUnidirectionalSequenceLstm && !node.get<ops::Lstm>().time_major &&
+           node.has_input(0) && entry.graph->values[node.inputs[0]].is_open(0);
+  };
+  std::vector<TensorInfo> inputs = entry.Describe(entry.inputs);
+  if (std::ranges::none_of(entry.graph->nodes, has_open_batch)) return inputs;
+  for (TensorInfo& input : inputs) {
+    if (input.shape.rank() > 0) input.shape[0] = input.default_shape[0];
+  }
+  return inputs;
+}
+
 }  // namespace
 
 struct Session::Impl {
@@ -71,7 +86,7 @@ Session::Session(const Model& model, const RunOptions& options, const Selection&
       fetched.push_back({name, FindTensor(entry, name)});
     }
     if (!fetched.empty()) entry.outputs = std::move(fetched);
-    impl_ = std::make_unique<Impl>(Impl{module.source, entry.Describe(entry.inputs),
+    impl_ = std::make_unique<Impl>(Impl{module.source, DescribeInputs(entry),
                                         entry.Describe(entry.outputs), options.max_memory,
                                         Runner(Arrange(entry), options)});
   });

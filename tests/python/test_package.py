@@ -95,7 +95,7 @@ def test_threads_share_a_model():
         np.testing.assert_equal(list(pool.map(model.run, list(IMAGES) * 3)), expected * 3)
 
 
-def lstm_model(path):
+def lstm_model(path, batch=1):
     builder, random = Builder(), np.random.default_rng(0)
 
     def constants(shape):
@@ -104,12 +104,18 @@ def lstm_model(path):
     states = [builder.tensor(name, (1, 4)) for name in ["output_state", "cell_state"]]
     for state in states:
         builder.graph.tensors[state].isVariable = True
-    operands = [builder.input("x", (1, 1, 4)), *constants((4, 4)), *constants((4, 4)), -1, -1, -1]
-    operands += [*constants((4,)), -1, -1, *states, -1, -1, -1, -1]
+    operands = [builder.input("x", (batch, 1, 4)), *constants((4, 4)), *constants((4, 4))]
+    operands += [-1, -1, -1, *constants((4,)), -1, -1, *states, -1, -1, -1, -1]
     attributes = options("UnidirectionalSequenceLSTMOptions", fusedActivationFunction=4)
     result = [builder.tensor("y", (1, 1, 4))]
     builder.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, result, attributes)
     return builder.save(path, result)
+
+
+def test_an_open_batch_of_a_recurrent_model_is_a_stack(path):
+    model = octavo.load(lstm_model(path, batch=None))
+    [alone] = model.run([A])
+    np.testing.assert_array_equal(model.run([np.tile(A, (3, 1, 1))])[0], np.tile(alone, (3, 1, 1)))
 
 
 def test_a_recurrent_model_has_one_state(path):
