@@ -56,8 +56,8 @@ endif()
 # It includes fmt in another way than the rest.
 set_source_files_properties(base/format.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Loading a model is mostly these files' loops over its weights.
+# These pack weights, in plain loops that -O3 vectorizes.
 set_source_files_properties(
   runtime/layers/layer.cc runtime/layers/panel.cc runtime/layers/byte_panel.cc
-  runtime/layers/winograd.cc
+  runtime/layers/winograd.cc runtime/steps/matrix_product.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,11 +1,22 @@
 #include "base/bytes.h"
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace octavo {
+namespace {
+
+[[noreturn]] void FailToAllocate(size_t size) {
+  Fail("out of memory: {} more could not be allocated", FormatBytes(size));
+}
+
+}  // namespace
 
 SharedBytes SharedBytes::Slice(size_t offset, size_t size) const {
   if (offset > bytes_.size() || size > bytes_.size() - offset) {
@@ -22,13 +33,32 @@ SharedBytes SharedBytes::Aligned(size_t alignment) const {
 
 // calloc leaves the zeroing of large blocks to the first touch of each page.
 AlignedBuffer::AlignedBuffer(size_t size)
-    : memory_(std::calloc(size + kCacheLine, 1)), size_(size) {
-  if (!memory_) Fail("out of memory: {} more could not be allocated", FormatBytes(size));
+    : memory_(std::calloc(size + kCacheLine, 1), [](void* memory) { std::free(memory); }),
+      size_(size) {
+  if (!memory_) FailToAllocate(size);
   void* start = memory_.get();
   size_t space = size + kCacheLine;
   data_ = static_cast<std::byte*>(std::align(kCacheLine, size, start, space));
 }
 
-void AlignedBuffer::Free::operator()(void* memory) const { std::free(memory); }
+AlignedBuffer AlignedBuffer::Resident(size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (start == MAP_FAILED) FailToAllocate(size);
+  AlignedBuffer buffer;
+  buffer.memory_.reset(start, [size](void* mapping) { munmap(mapping, size); });
+  buffer.data_ = static_cast<std::byte*>(start);
+  buffer.size_ = size;
+  return buffer;
+}
+
+AlignedBuffer AlignedBuffer::TakeFront(size_t size) {
+  AlignedBuffer front = *this;
+  front.size_ = size;
+  const size_t taken = std::min<size_t>(RoundUp(size, kCacheLine), size_);
+  data_ += taken;
+  size_ -= taken;
+  return front;
+}
 
 }  // namespace octavo

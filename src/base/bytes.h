@@ -38,11 +38,14 @@ class SharedBytes {
 
 inline constexpr size_t kCacheLine = 64;
 
-// Zeroed, writable memory that starts on a cache line.
+// Zeroed, writable memory that starts on a cache line. Copies share it.
 class AlignedBuffer {
  public:
   AlignedBuffer() = default;
   explicit AlignedBuffer(size_t size);
+
+  // The same in whole pages that are all made resident at once, which is faster than touching each.
+  static AlignedBuffer Resident(size_t size);
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
@@ -52,12 +55,11 @@ class AlignedBuffer {
     return reinterpret_cast<T*>(data_);
   }
 
- private:
-  struct Free {
-    void operator()(void* memory) const;
-  };
+  // Splits off the first `size` bytes. This buffer keeps the cache lines after them.
+  AlignedBuffer TakeFront(size_t size);
 
-  std::unique_ptr<void, Free> memory_;
+ private:
+  std::shared_ptr<void> memory_;
   std::byte* data_ = nullptr;
   size_t size_ = 0;
 };

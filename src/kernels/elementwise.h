@@ -51,6 +51,8 @@ struct ElementwiseKernels {
                        void* output);
   void (*unary_floats)(UnaryOp op, const float* input, int64_t count, float lowest, float highest,
                        float* output);
+  // Of one row. `beta` is positive.
+  void (*softmax)(const float* logits, int64_t count, float beta, float* output);
   // As QuantizeValue does.
   void (*quantize)(const float* input, int64_t count, float scale, Element element,
                    const StoredRange& range, void* output);

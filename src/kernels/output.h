@@ -44,6 +44,9 @@ struct ByteOutput {
 
 struct OutputKernels {
   void (*bytes)(const ByteOutput&);
+  // The same for one row of any number of channels, in order. The sums, mantissas and exponents
+  // must be readable up to a multiple of four vectors.
+  void (*byte_row)(const ByteOutput&);
   // Copies `rows` rows of `channels` floats. Strides count elements.
   void (*floats)(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
                  float* output, int64_t output_stride);

@@ -20,6 +20,7 @@ struct Product {
   const uint32_t* steps;
   // At least 1.
   int64_t step_count;
+  // Aligned to a vector.
   const std::byte* weights;
   const void* initial;
   // The panel's width: at most ProductKernels::panel_vectors.

@@ -11,7 +11,7 @@ Multiplier SplitMultiplier(double real) {
     Fail("the scales are too far apart: they need a factor of {:g}, and the limit is 2^31", real);
   }
   int exponent = 0;
-  int64_t mantissa = std::llround(std::ldexp(std::frexp(real, &exponent), 31));
+  int64_t mantissa = std::llround(std::frexp(real, &exponent) * 0x1p31);
   if (mantissa == int64_t{1} << 31) {
     mantissa /= 2;
     ++exponent;

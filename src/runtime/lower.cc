@@ -4,12 +4,14 @@
 #include <array>
 #include <utility>
 
+#include "ops/batch_matmul.h"
 #include "ops/lstm.h"
 #include "ops/pool.h"
 #include "ops/ranking.h"
 #include "ops/reduction.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
+#include "ops/softmax.h"
 #include "runtime/layers/layer_step.h"
 #include "runtime/steps/flat.h"
 #include "runtime/steps/steps.h"
@@ -31,6 +33,8 @@ constexpr std::array kRules = {
     Rule{&ops::kArgMin, LowerArgExtreme},
     Rule{&ops::kResizeBilinear, LowerBilinearResize},
     Rule{&ops::kUnidirectionalSequenceLstm, LowerLstm},
+    Rule{&ops::kBatchMatMul, LowerMatrixProduct},
+    Rule{&ops::kSoftmax, LowerSoftmax},
 };
 
 // Whether `op` can overwrite an operand with its results.

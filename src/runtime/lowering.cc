@@ -42,7 +42,16 @@ const Node* Lowering::Fusible(ValueId id) const {
 
 AlignedBuffer Lowering::Allocate(uint64_t bytes) const {
   budget_.Spend(bytes);
-  return AlignedBuffer(bytes);
+  // AddressSanitizer only sees the ends of separate blocks.
+  if (kSanitized) return AlignedBuffer(bytes);
+  constexpr uint64_t kSmallestBlock = 16 << 10;
+  constexpr uint64_t kLargestBlock = 512 << 10;
+  if (bytes > kLargestBlock / 4) return AlignedBuffer::Resident(bytes);
+  if (bytes > block_.size() || block_.data() == nullptr) {
+    block_bytes_ = std::clamp(std::max(2 * block_bytes_, 4 * bytes), kSmallestBlock, kLargestBlock);
+    block_ = AlignedBuffer::Resident(block_bytes_);
+  }
+  return block_.TakeFront(bytes);
 }
 
 std::vector<int64_t> Lowering::Integers(ValueId id) const {

@@ -10,6 +10,12 @@
 
 namespace octavo {
 
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
 // Counts working memory against a limit, before it is allocated.
 class MemoryBudget {
  public:
@@ -42,7 +48,8 @@ class Lowering {
   // work too: a node that no step reads from is not lowered.
   const Node* Fusible(ValueId id) const;
 
-  // Memory that lives as long as the program, for packed weights and tables.
+  // Memory that lives as long as the program, for packed weights and tables. One allocation
+  // follows the other, so that a layer reads its panels as one stream.
   AlignedBuffer Allocate(uint64_t bytes) const;
 
  private:
@@ -52,6 +59,9 @@ class Lowering {
   MemoryBudget& budget_;
   std::vector<int> readers_;
   std::vector<const Node*> producers_;
+  // What is left of the block that Allocate takes from, and that block's whole size.
+  mutable AlignedBuffer block_;
+  mutable uint64_t block_bytes_ = 0;
 };
 
 }  // namespace octavo

@@ -17,7 +17,9 @@ namespace {
 void Grow(AlignedBuffer& buffer, size_t size) {
   if (buffer.data() != nullptr && buffer.size() >= size) return;
   buffer = {};  // Frees the old block before the new one is taken.
-  buffer = AlignedBuffer(size);
+  // AddressSanitizer only watches the heap.
+  constexpr size_t kFewestResidentBytes = kSanitized ? SIZE_MAX : 64 << 10;
+  buffer = size < kFewestResidentBytes ? AlignedBuffer(size) : AlignedBuffer::Resident(size);
 }
 
 bool Contains(const AlignedBuffer& buffer, const std::byte* address) {

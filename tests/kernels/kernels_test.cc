@@ -7,6 +7,7 @@
 
 #include "kernels/random_graph.h"
 #include "ops/arithmetic.h"
+#include "ops/batch_matmul.h"
 #include "ops/binary.h"
 #include "ops/conversion.h"
 #include "ops/convolution.h"
@@ -19,6 +20,8 @@
 #include "ops/rectifier.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
+#include "ops/softmax.h"
+#include "ops/transposed_convolution.h"
 #include "ops/unary.h"
 
 namespace octavo::testing {
@@ -155,6 +158,48 @@ TEST(Kernels, FullyConnected) {
   EXPECT_FALSE(used.contains("reference"));
 }
 
+TEST(Kernels, TransposedConvolution) {
+  const auto used = ExpectKernelsMatchReference(60, [](RandomGraph& random) {
+    const Shape shape = {random.Between(1, 2), random.Between(1, 6), random.Between(1, 6), 10};
+    const Shape filter = {random.Between(1, 20), random.Between(1, 5), random.Between(1, 5), 10};
+    ops::Convolution convolution{AnyWindow(random, 1), random.AnyActivation()};
+    if (random.OneIn(2)) convolution.window.padding = ops::Padding::kValid;
+    const auto size = [&](int axis) {
+      const int64_t stride = convolution.window.stride[axis - 1];
+      const bool same = convolution.window.padding == ops::Padding::kSame;
+      return (shape[axis] - 1) * stride + (same ? 1 : filter[axis]) + random.Between(0, stride - 1);
+    };
+    const ValueId result = Indices(random, {4}, {shape[0], size(1), size(2), filter[0]});
+    const ValueId image = random.AnyInput(AnyType(random), shape);
+    random.Output(AddLayer(random, ops::kTransposeConv, convolution, image, filter));
+    random.graph.nodes.back().inputs.push_back(result);
+  });
+  EXPECT_TRUE(used.contains("PAD+CONV_2D"));
+}
+
+TEST(Kernels, MatrixProduct) {
+  const auto used = ExpectKernelsMatchReference(60, [](RandomGraph& random) {
+    const DataType dtype = random.Pick({kInt8, kUint8, kFloat});
+    const ops::BatchMatMul product{random.OneIn(3), random.OneIn(2)};
+    const int64_t depth = random.Between(1, 40);
+    const auto operand = [&](bool depth_first, bool constant) {
+      Shape shape = constant ? Shape{} : Shape{random.Pick({1, 2}), random.Pick({1, 3})};
+      const int64_t lines = random.Between(1, 70);
+      shape.push_back(depth_first ? depth : lines);
+      shape.push_back(depth_first ? lines : depth);
+      if (!constant) return random.AnyInput(dtype, shape);
+      const Tensor elements = random.Elements(dtype, shape);
+      return random.Constant(elements, random.AnyQuantization(dtype, 0.03F));
+    };
+    const ValueId left = operand(product.transpose_left, false);
+    const ValueId right = operand(!product.transpose_right, random.OneIn(3));
+    random.Output(random.Add(ops::kBatchMatMul, product, {left, right}, dtype,
+                             random.AnyQuantization(dtype, random.Scale(0.5, 4))));
+  });
+  EXPECT_TRUE(used.contains("BATCH_MATMUL") && used.contains("FULLY_CONNECTED"));
+  EXPECT_FALSE(used.contains("reference"));
+}
+
 TEST(Kernels, LayerWithPadBeforeAndElementwiseAfter) {
   const auto used = ExpectKernelsMatchReference(40, [](RandomGraph& random) {
     const DataType dtype = AnyType(random);
@@ -281,11 +326,12 @@ TEST(Kernels, Reductions) {
     const ValueId axes = Indices(random, {2}, {random.Between(0, 2), random.Between(1, 2)});
     random.Output(random.Add(ops::kMean, ops::Reduction{}, {image, axes}, dtype,
                              random.AnyQuantization(dtype, random.Scale(0.005, 0.1))));
+    if (dtype == kFloat) random.Output(random.Add(ops::kSoftmax, ops::Softmax{9}, {image}, dtype));
     const ValueId axis = Indices(random, {}, {random.Pick({-1, -1, 0, 1, 2})});
     random.Output(random.Add(ops::kArgMax, NoAttributes{}, {image, axis}, DataType::kInt64));
     random.Output(random.Add(ops::kArgMin, NoAttributes{}, {image, axis}, DataType::kInt32));
   });
-  EXPECT_TRUE(used.contains("pool"));
+  EXPECT_TRUE(used.contains("pool") && used.contains("softmax"));
 }
 
 TEST(Kernels, BilinearResize) {

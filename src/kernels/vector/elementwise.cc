@@ -71,6 +71,27 @@ void UnaryFloats(UnaryOp op, const float* input, int64_t count, float lowest, fl
   }
 }
 
+template <class Combine>
+OCTAVO_INLINE float Fold(const float* values, int64_t count, float initial,
+                         const Combine& combine) {
+  F32 lanes = Splat<F32>(initial);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) lanes = combine(lanes, Load<F32>(values + i));
+  float total = initial;
+  for (int lane = 0; lane < kLanes; ++lane) total = combine(total, lanes[lane]);
+  for (; i < count; ++i) total = combine(total, values[i]);
+  return total;
+}
+
+void Softmax(const float* logits, int64_t count, float beta, float* output) {
+  const float largest = Fold(logits, count, logits[0], [](auto a, auto b) { return Max(a, b); });
+  Map(logits, logits, count, output,
+      [=](const float* x, const float*) { return Exp((Load<F32>(x) - largest) * beta); });
+  const float sum = Fold(output, count, 0, [](auto a, auto b) { return a + b; });
+  Map(output, output, count, output,
+      [=](const float* x, const float*) { return Load<F32>(x) / sum; });
+}
+
 class Scaler {
  public:
   OCTAVO_INLINE explicit Scaler(Multiplier multiplier)
@@ -180,7 +201,7 @@ void LookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint
 
 }  // namespace
 
-extern constexpr ElementwiseKernels kElementwise = {BinaryFloats, BinaryQuantized, SumWeightedBytes,
-                                                    UnaryFloats,  Quantize,        LookUpBytes};
+extern constexpr ElementwiseKernels kElementwise = {
+    BinaryFloats, BinaryQuantized, SumWeightedBytes, UnaryFloats, Softmax, Quantize, LookUpBytes};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -5,7 +5,7 @@
 // Depthwise taps, for sets whose DotWords is their best 16-bit multiplication.
 namespace octavo::kernels::OCTAVO_SET {
 
-OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b);
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, const I16& b);
 
 template <int kHalf>
 constexpr int InterleavedWord(int i) {

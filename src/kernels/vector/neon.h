@@ -13,10 +13,10 @@ namespace octavo::kernels::OCTAVO_SET {
 inline constexpr ByteProducts kByteProducts = ByteProducts::kSigned;
 inline constexpr int kTileRows = 6;
 
-OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return vfmaq_f32(sums, a, b); }
+OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, const F32& b) { return vfmaq_f32(sums, a, b); }
 OCTAVO_INLINE F32 Sqrt(F32 value) { return vsqrtq_f32(value); }
 
-OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b) {
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, const I16& b) {
   const I32 low = vmull_s16(vget_low_s16(a), vget_low_s16(b));
   return WrappingAdd(sums, vpaddq_s32(low, vmull_high_s16(a, b)));
 }
@@ -28,7 +28,7 @@ inline constexpr int kPanelVectors = 3;
 inline constexpr int kByteDepth = 8;
 
 // Takes 8 bytes of each of two rows and of two channels, and adds to the 2x2 sums, row by row.
-OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, const I8& weights) {
   return vmmlaq_s32(sums, activations, weights);
 }
 
@@ -37,7 +37,7 @@ OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
 inline constexpr int kPanelVectors = 4;
 inline constexpr int kByteDepth = 4;
 
-OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, const I8& weights) {
   return vdotq_s32(sums, activations, weights);
 }
 
@@ -47,7 +47,7 @@ inline constexpr int kPanelVectors = 3;
 inline constexpr int kByteDepth = 4;
 
 // Two products fit 16 bits, since no weight is -128.
-OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, const I8& weights) {
   const I16 low = vmull_s8(vget_low_s8(activations), vget_low_s8(weights));
   return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(activations, weights)));
 }

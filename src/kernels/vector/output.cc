@@ -84,6 +84,27 @@ void FinishBytes(const ByteOutput& task) {
   }
 }
 
+template <RescaleForm kForm>
+void FinishRowInForm(const ByteOutput& task) {
+  const ByteNarrower<kForm == RescaleForm::kRectified> narrower(task.range);
+  for (int64_t first = 0; first < task.channels; first += kVectorBytes) {
+    const auto part = [&](int64_t index) __attribute__((always_inline)) {
+      const int64_t at = first + index * kLanes;
+      return Rescaler<kForm>(Load<I32>(task.mantissas + at),
+                             Load<I32>(task.exponents + at))(Load<I32>(task.sums + at));
+    };
+    uint8_t bytes[kVectorBytes];
+    Store(FromRescaledOrder(narrower.Narrow(part(0), part(1), part(2), part(3))), bytes);
+    CopyShort<kVectorBytes>(bytes, Min<int64_t>(task.channels - first, kVectorBytes),
+                            task.output + first);
+  }
+}
+
+void FinishByteRow(const ByteOutput& task) {
+  (task.form == RescaleForm::kRectified ? FinishRowInForm<RescaleForm::kRectified>
+                                        : FinishRowInForm<RescaleForm::kRaised>)(task);
+}
+
 void FinishFloats(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
                   float* output, int64_t output_stride) {
   for (; rows > 0; --rows, sums += sum_stride, output += output_stride) {
@@ -99,6 +120,6 @@ void FinishFloats(const float* sums, int64_t sum_stride, int64_t rows, int64_t c
 
 }  // namespace
 
-extern constexpr OutputKernels kOutput = {FinishBytes, FinishFloats};
+extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishFloats};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -28,7 +28,7 @@ OCTAVO_INLINE V ByLane(const Lane& lane) {
   return value;
 }
 
-OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return sums + a * b; }
+OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, const F32& b) { return sums + a * b; }
 OCTAVO_INLINE F32 Sqrt(F32 value) {
   return ByLane<F32>([&](int i) { return __builtin_sqrtf(value[i]); });
 }
@@ -44,7 +44,7 @@ OCTAVO_INLINE I32 LoadLanes(const T* source) {
 
 // Every x86-64 has these four, but compilers do not find them.
 #ifdef __SSE2__
-OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b) {
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, const I16& b) {
   return WrappingAdd(sums, As<I32>(_mm_madd_epi16(As<__m128i>(a), As<__m128i>(b))));
 }
 OCTAVO_INLINE I16 PackWords(I32 a, I32 b) {
@@ -57,7 +57,7 @@ OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) {
   return As<I16>(_mm_adds_epi16(As<__m128i>(a), As<__m128i>(b)));
 }
 #else
-OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b) {
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, const I16& b) {
   const auto low = [](I16 words) { return As<I32>(As<U32>(words) << 16) >> 16; };
   const auto high = [](I16 words) { return As<I32>(words) >> 16; };
   return WrappingAdd(sums, WrappingAdd(low(a) * low(b), high(a) * high(b)));

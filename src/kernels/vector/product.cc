@@ -7,7 +7,7 @@ namespace {
 
 // Each kind of product adds one step to a tile of sums.
 template <class SumVector, class OperandVector,
-          SumVector (*kDot)(SumVector, OperandVector, OperandVector)>
+          SumVector (*kDot)(SumVector, OperandVector, const OperandVector&)>
 struct Broadcasting {
   using Sum = SumVector;
   static constexpr int kWeightBytes = kVectorBytes;
@@ -15,9 +15,7 @@ struct Broadcasting {
   template <int kRows, int kVectors>
   static OCTAVO_INLINE void Step(Sum (&sums)[kRows][kVectors], const std::byte* (&rows)[kRows],
                                  uint32_t offset, const std::byte* panel) {
-    OperandVector weights[kVectors];
-    OCTAVO_UNROLL
-    for (int v = 0; v < kVectors; ++v) weights[v] = Load<OperandVector>(panel + v * kVectorBytes);
+    const auto* weights = reinterpret_cast<const OperandVector*>(panel);
     OCTAVO_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const auto activations = As<OperandVector>(Splat<Sum>(Load<LaneOf<Sum>>(rows[r] + offset)));
@@ -35,7 +33,7 @@ using Words = Broadcasting<I32, I16, DotWords>;
 
 // With 8 bytes to a step, one instruction multiplies two rows by two channels. While they
 // accumulate, two rows' sums are held as two such blocks.
-template <I32 (*kDot)(I32, I8, I8)>
+template <I32 (*kDot)(I32, I8, const I8&)>
 struct RowPairs {
   using Sum = I32;
   static constexpr int kWeightBytes = 2 * kVectorBytes;
@@ -125,7 +123,6 @@ template <class Kind, int kVectors>
 OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
   using Sum = typename Kind::Sum;
   constexpr int kTurns = 4;
-  constexpr int kPrefetchBytes = 2048;
   constexpr int kStepBytes = kVectors * Kind::kWeightBytes;
   const std::byte* row[1] = {product.activations + product.rows[index]};
   Sum sums[kTurns][1][kVectors] = {};
@@ -134,7 +131,6 @@ OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
   for (; step + kTurns <= product.step_count; step += kTurns) {
     OCTAVO_UNROLL
     for (int turn = 0; turn < kTurns; ++turn, weights += kStepBytes) {
-      __builtin_prefetch(weights + kPrefetchBytes);
       Kind::Step(sums[turn], row, product.steps[step + turn], weights);
     }
   }

@@ -50,7 +50,9 @@ OCTAVO_INLINE Native Raw(V value) {
   return As<Native>(value);
 }
 
-OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return OCTAVO_MM(fmadd_ps)(a, b, sums); }
+OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, const F32& b) {
+  return OCTAVO_MM(fmadd_ps)(a, b, sums);
+}
 OCTAVO_INLINE F32 Sqrt(F32 value) { return OCTAVO_MM(sqrt_ps)(value); }
 
 #ifdef OCTAVO_VNNI
@@ -71,10 +73,10 @@ OCTAVO_INLINE I32 Pinned(Native sums) {
 #endif
   return pinned;
 }
-OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b) {
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, const I16& b) {
   return Pinned(OCTAVO_DOT(dpwssd)(Raw(sums), Raw(a), Raw(b)));
 }
-OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, const I8& weights) {
   return Pinned(OCTAVO_DOT(dpbusd)(Raw(sums), Raw(activations), Raw(weights)));
 }
 
@@ -83,20 +85,20 @@ OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
 inline constexpr ByteProducts kByteProducts = ByteProducts::kUnsignedPairs;
 
 // Written out, since g++ would do all of a tile's multiplications first and spill the sums.
-OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, I16 b) {
+OCTAVO_INLINE I32 DotWords(I32 sums, I16 a, const I16& b) {
   I32 products;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "xm"(b));
   return sums;
 }
 
 // Three instructions for 32 products, where DotWords takes four. vpmaddubsw saturates, so this is
-// exact only for weights that were packed for kUnsignedPairs.
-OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, I8 weights) {
-  static constexpr I16 kOnes = I16{} + 1;
+// exact only for weights that were packed for kUnsignedPairs. They stay in memory, which leaves a
+// register for the ones.
+OCTAVO_INLINE I32 DotBytes(I32 sums, I8 activations, const I8& weights) {
   I32 products;
   asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
       : "+x"(sums), "=&x"(products)
-      : "x"(activations), "xm"(weights), "m"(kOnes));
+      : "x"(activations), "m"(weights), "x"(I16{} + 1));
   return sums;
 }
 

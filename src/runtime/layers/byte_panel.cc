@@ -28,33 +28,37 @@ void CopyStep(const int8_t* source, int64_t stride, int64_t channels, int8_t* st
 
 }  // namespace
 
-BytePanel::BytePanel(const kernels::KernelSet& kernels, const Layer& layer, const DepthRuns& runs,
-                     int64_t first, int64_t count, int64_t width)
+BytePanel::BytePanel(const kernels::KernelSet& kernels, const Layer& layer, const DepthRuns& runs)
     : kernels_(kernels),
-      width_(width),
+      layer_(layer),
       step_depth_(kernels.product.byte_depth),
       pairs_saturate_(kernels.product.byte_products == kernels::ByteProducts::kUnsignedPairs),
       block_(pairs_saturate_ ? 4 * kernels.lanes : step_depth_),
       run_length_(runs.length),
       blocks_(runs.StepOffsets(block_, 1)),
-      slots_(std::ssize(blocks_) * block_),
-      weights_(width * slots_),
-      bytes_(width * slots_),
-      largest_(slots_),
-      sums_(width) {
-  Read(layer, first, count);
+      slots_(std::ssize(blocks_) * block_) {}
+
+void BytePanel::Arrange(int64_t first, int64_t count) {
+  width_ = RoundUp(count, kernels_.lanes);
+  weights_.assign(width_ * slots_, 0);
+  bytes_.assign(width_ * slots_, 0);
+  largest_.assign(slots_, 0);
+  sums_.resize(width_);
+  order_.clear();
+  steps_.clear();
+  Read(first, count);
   if (pairs_saturate_) PairUp();
   AddSteps();
 }
 
-void BytePanel::Read(const Layer& layer, int64_t first, int64_t count) {
+void BytePanel::Read(int64_t first, int64_t count) {
   const int64_t slots = slots_;
   const int64_t padded_length = RoundUp(run_length_, block_);
   int16_t* __restrict largest = largest_.data();
   for (int64_t c = 0; c < count; ++c) {
     int16_t* __restrict weights = &weights_[c * slots];
     int8_t* __restrict bytes = &bytes_[c * slots];
-    layer.ReadWeights(first + c, {weights, static_cast<size_t>(layer.depth())});
+    layer_.ReadWeights(first + c, {weights, static_cast<size_t>(layer_.depth())});
     // Spread the runs out, last first.
     for (int64_t run = slots / padded_length - 1; run > 0 && padded_length > run_length_; --run) {
       std::memmove(weights + run * padded_length, weights + run * run_length_,
@@ -109,15 +113,15 @@ void BytePanel::PairUp() {
   const auto multiples = [](int64_t count, int64_t step) {
     return DepthRuns{count * step, {0}}.StepOffsets(step, 1);
   };
-  std::vector<int8_t> shuffled(bytes_.size());
+  shuffled_.resize(bytes_.size());
   kernels_.pairs.shuffle({.activations = reinterpret_cast<const std::byte*>(bytes_.data()),
                           .rows = multiples(width_, slots_).data(),
                           .row_count = width_,
                           .blocks = multiples(std::ssize(blocks_), block_).data(),
                           .block_count = std::ssize(blocks_),
                           .order = order_.data(),
-                          .output = reinterpret_cast<std::byte*>(shuffled.data())});
-  bytes_ = std::move(shuffled);
+                          .output = reinterpret_cast<std::byte*>(shuffled_.data())});
+  bytes_.swap(shuffled_);
 }
 
 void BytePanel::AddSteps() {

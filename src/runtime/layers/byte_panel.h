@@ -16,8 +16,10 @@ namespace octavo {
 // weight a small or opposite neighbour.
 class BytePanel {
  public:
-  BytePanel(const kernels::KernelSet& kernels, const Layer& layer, const DepthRuns& runs,
-            int64_t first, int64_t count, int64_t width);
+  BytePanel(const kernels::KernelSet& kernels, const Layer& layer, const DepthRuns& runs);
+
+  // Starts over with `count` channels from `first` on. The rest is about the last such call.
+  void Arrange(int64_t first, int64_t count);
 
   // For each row, as the number of word steps that would take as long.
   double cost() const;
@@ -26,7 +28,7 @@ class BytePanel {
   PackedPanel Pack(const Lowering& lowering) const;
 
  private:
-  void Read(const Layer& layer, int64_t first, int64_t count);
+  void Read(int64_t first, int64_t count);
   void PairUp();
   void AddSteps();
   int64_t CountConflictingSteps() const;
@@ -36,7 +38,7 @@ class BytePanel {
   int64_t SlotAt(int64_t position) const;
 
   const kernels::KernelSet& kernels_;
-  const int64_t width_;
+  const Layer& layer_;
   const int64_t step_depth_;
   const bool pairs_saturate_;
   // Runs are padded to a multiple of this many slots.
@@ -45,9 +47,11 @@ class BytePanel {
   const std::vector<uint32_t> blocks_;
   const int64_t slots_;
 
+  int64_t width_ = 0;
   // Both are [channel][slot]. The bytes are limited to +-127.
   std::vector<int16_t> weights_;
   std::vector<int8_t> bytes_;
+  std::vector<int8_t> shuffled_;
   // For each slot, over all channels.
   std::vector<int16_t> largest_;
   std::vector<uint16_t> conflicts_;

@@ -1,4 +1,4 @@
-// Convolutions in which each output channel reads one input channel of its own.
+// Convolutions in which each output channel reads one input channel.
 
 #include <algorithm>
 #include <numeric>
@@ -40,7 +40,7 @@ class DepthwiseStep : public LayerStep {
         filter_(is_float_          ? kernels_.depthwise.floats
                 : layer.is_int16() ? kernels_.depthwise.int16
                                    : kernels_.depthwise.int8),
-        stager_(kernels_, layer, form_, columns_),
+        stager_(kernels_, layer, form_, columns_, layer.group_outputs()),
         width_(2 * kernels_.lanes),
         fold_(PixelsPerColumn(layer, width_)),
         row_step_(layer.rows.stride * stager_.row_bytes()),
@@ -155,7 +155,9 @@ class DepthwiseStep : public LayerStep {
 std::unique_ptr<LayerStep> MakeDepthwiseStep(const Lowering& lowering, const Layer& layer) {
   // So many products of int16 and 9-bit weights cannot overflow 32 bits.
   constexpr int64_t kMostInt16Taps = 256;
-  if (layer.group_inputs() != 1 || layer.group_outputs() != 1) return nullptr;
+  // More outputs for each input fill the vectors of a plain product.
+  constexpr int64_t kMostCopies = 7;
+  if (layer.group_inputs() != 1 || layer.group_outputs() > kMostCopies) return nullptr;
   if (layer.is_int16() && layer.taps() > kMostInt16Taps) return nullptr;
   return std::make_unique<DepthwiseStep>(lowering, layer);
 }

@@ -1,6 +1,7 @@
 // Convolutions and fully connected layers as products of windows and panels of weights.
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -47,7 +48,8 @@ OperandForm ChooseForm(const kernels::KernelSet& kernels, const Layer& layer) {
   const DepthRuns runs = FindRuns(layer, stager);
   const int64_t count =
       std::min(layer.group_outputs(), kernels.product.panel_vectors * kernels.lanes);
-  const BytePanel sample(kernels, layer, runs, 0, count, RoundUp(count, kernels.lanes));
+  BytePanel sample(kernels, layer, runs);
+  sample.Arrange(0, count);
   const auto word_steps = static_cast<double>(runs.offsets.size() * CeilDiv(runs.length, 2));
   return sample.cost() < word_steps ? OperandForm::kUnsignedBytes : OperandForm::kWords;
 }
@@ -60,14 +62,24 @@ class DirectStep : public LayerStep {
         stager_(kernels_, layer, form, columns_),
         panel_width_(kernels_.product.panel_vectors * kernels_.lanes) {
     const DepthRuns runs = FindRuns(layer, stager_);
+    BytePanel bytes(kernels_, layer, runs);
+    panels_.reserve(layer.groups * CeilDiv(layer.group_outputs(), panel_width_));
     for (int64_t group = 0; group < layer.groups; ++group) {
       for (int64_t done = 0; done < layer.group_outputs(); done += panel_width_) {
-        AddPanel(lowering, layer, runs, group, done);
+        AddPanel(lowering, layer, runs, bytes, group, done);
       }
     }
     // The last step of a run may reach past it, and must then stay within our own memory.
     in_place_ = stager_.changes_nothing() && runs.length % StepDepth() == 0 && shuffled_bytes_ == 0;
     PlanBands(lowering, layer);
+    if (layer.pixels() == 1 && layer.groups == 1 && OperandBytes(form) == 1 && shares() == 1 &&
+        output_channels_ > panel_width_) {
+      const int64_t width = RoundUp(output_channels_, 4 * kernels_.lanes);
+      row_finisher_.emplace(lowering, layer, Finisher::Channels{0, output_channels_, width});
+      sums_bytes_ = RoundUp(width * sizeof(int32_t), kCacheLine);
+    }
+    scratch_bytes =
+        sums_bytes_ + shuffled_bytes_ + (in_place_ ? 0 : stager_.BandBytes(band_rows()));
     kernel = form == OperandForm::kFloats  ? "float product"
              : form == OperandForm::kWords ? "word product"
              : shuffled_bytes_ > 0         ? "shuffled byte product"
@@ -78,6 +90,7 @@ class DirectStep : public LayerStep {
   struct Panel {
     PackedPanel packed;
     Finisher finisher;
+    int64_t vectors = 0;
     // Where its group's channels start within a pixel.
     int64_t group_offset = 0;
     int64_t steps_per_part = 0;
@@ -89,12 +102,13 @@ class DirectStep : public LayerStep {
     return OperandBytes(form_) == 1 ? kernels_.product.byte_depth : 4 / OperandBytes(form_);
   }
 
-  void AddPanel(const Lowering& lowering, const Layer& layer, const DepthRuns& runs, int64_t group,
-                int64_t done) {
+  void AddPanel(const Lowering& lowering, const Layer& layer, const DepthRuns& runs,
+                BytePanel& bytes, int64_t group, int64_t done) {
     const int64_t first = group * layer.group_outputs() + done;
     const int64_t count = std::min(panel_width_, layer.group_outputs() - done);
     const int64_t width = RoundUp(count, kernels_.lanes);
     Panel panel{.finisher = Finisher(lowering, layer, {first, count, width}),
+                .vectors = width / kernels_.lanes,
                 .group_offset = group * layer.group_inputs() * OperandBytes(form_)};
     if (form_ == OperandForm::kFloats) {
       panel.packed =
@@ -105,7 +119,7 @@ class DirectStep : public LayerStep {
           PackWords(lowering, ReadPanel<int16_t>(layer, first, count, width, runs.length, 2),
                     runs.StepOffsets(2, sizeof(int16_t)));
     } else {
-      const BytePanel bytes(kernels_, layer, runs, first, count, width);
+      bytes.Arrange(first, count);
       for (int64_t c = 0; c < count; ++c) {
         panel.finisher.SubtractFromInitial(c, int64_t{stager_.zero()} * bytes.WeightSum(c));
       }
@@ -121,7 +135,7 @@ class DirectStep : public LayerStep {
     if (const auto stride = static_cast<int64_t>(panel.packed.order.size()); stride > 0) {
       const int64_t tile = kernels_.product.tile_rows;
       const int64_t rows = std::clamp(kShuffledBytes / stride / tile * tile, tile, kStripRows);
-      for (int64_t row = 0; row < rows; ++row) panel.shuffled_rows.push_back(row * stride);
+      panel.shuffled_rows = DepthRuns{rows * stride, {0}}.StepOffsets(stride, 1);
       shuffled_bytes_ = std::max(shuffled_bytes_, rows * stride);
     }
     panels_.push_back(std::move(panel));
@@ -138,7 +152,7 @@ class DirectStep : public LayerStep {
                                columns_ == 1 ? kStripRows : CeilDiv(2 * kStripRows, columns_)),
          .row_multiple = row_multiple,
          .most_shares = by_channels ? static_cast<int64_t>(panels_.size()) : 1,
-         .cycles = static_cast<double>(std::max(layer.pixels(), int64_t{2}) * output_channels_) *
+         .cycles = static_cast<double>(layer.pixels() * output_channels_) *
                    (static_cast<double>(layer.depth()) / (is_float_ ? 15 : 25) + 0.5)});
 
     windows_ = lowering.Allocate(band_rows() * columns_ * sizeof(uint32_t));
@@ -150,8 +164,6 @@ class DirectStep : public LayerStep {
       }
     }
     sums_bytes_ = parts_ * kStripRows * panel_width_ * sizeof(int32_t);
-    scratch_bytes =
-        sums_bytes_ + shuffled_bytes_ + (in_place_ ? 0 : stager_.BandBytes(band_rows()));
   }
 
   void RunBand(const Band& band) const override {
@@ -160,6 +172,7 @@ class DirectStep : public LayerStep {
     const std::byte* image =
         in_place_ ? stager_.InPlace(band.input, band.image, band.first_row) : staged;
 
+    if (row_finisher_) return RunRow(*row_finisher_, band, image);
     const int64_t pixels = band.rows * columns_;
     const auto count = static_cast<int64_t>(panels_.size());
     const int64_t end = count * (band.share + 1) / shares();
@@ -170,21 +183,37 @@ class DirectStep : public LayerStep {
     }
   }
 
+  kernels::Product ProductOf(const Panel& panel, const std::byte* image, int64_t pixel,
+                             int64_t rows, void* sums) const {
+    const int64_t width = panel.finisher.channels().width;
+    return {.activations = image + panel.group_offset,
+            .rows = windows_.as<uint32_t>() + pixel,
+            .row_count = rows,
+            .steps = panel.packed.steps.data(),
+            .step_count = std::ssize(panel.packed.steps),
+            .weights = panel.packed.weights.data(),
+            .initial = panel.finisher.initial(),
+            .vectors = panel.vectors,
+            .sums = sums,
+            .sum_stride = width,
+            .lowest = real_bounds_.lowest,
+            .highest = real_bounds_.highest};
+  }
+
+  // With one row, setting up the last stage for each panel would take as long as the product.
+  void RunRow(const Finisher& finisher, const Band& band, const std::byte* image) const {
+    auto* sums = reinterpret_cast<int32_t*>(band.scratch);
+    for (const Panel& panel : panels_) {
+      MultiplyBytes(panel, ProductOf(panel, image, 0, 1, sums), band.scratch + sums_bytes_);
+      sums += panel_width_;
+    }
+    finisher.Finish({band.scratch, 1}, band.output, 0);
+  }
+
   void RunStrip(const Panel& panel, const Band& band, const std::byte* image, int64_t pixel,
                 int64_t rows) const {
     const Finisher::Channels& channels = panel.finisher.channels();
-    kernels::Product product{.activations = image + panel.group_offset,
-                             .rows = windows_.as<uint32_t>() + pixel,
-                             .row_count = rows,
-                             .steps = panel.packed.steps.data(),
-                             .step_count = static_cast<int64_t>(panel.packed.steps.size()),
-                             .weights = panel.packed.weights.data(),
-                             .initial = panel.finisher.initial(),
-                             .vectors = channels.width / kernels_.lanes,
-                             .sums = band.scratch,
-                             .sum_stride = channels.width,
-                             .lowest = real_bounds_.lowest,
-                             .highest = real_bounds_.highest};
+    kernels::Product product = ProductOf(panel, image, pixel, rows, band.scratch);
     Sums sums{.data = band.scratch, .rows = rows, .stride = channels.width};
     if (is_float_ && channels.count == channels.width) {
       product.sums = reinterpret_cast<float*>(OutputAt(band, pixel)) + channels.first;
@@ -195,10 +224,8 @@ class DirectStep : public LayerStep {
       kernels_.product.floats(product);
     } else if (form_ == OperandForm::kWords) {
       MultiplyInParts(panel, product, sums);
-    } else if (panel.shuffled_rows.empty()) {
-      kernels_.product.bytes(product);
     } else {
-      MultiplyShuffled(panel, product, band.scratch + sums_bytes_);
+      MultiplyBytes(panel, product, band.scratch + sums_bytes_);
     }
     panel.finisher.Finish(sums, OutputAt(band, pixel), output_channels_);
   }
@@ -217,8 +244,8 @@ class DirectStep : public LayerStep {
     kernels_.product.words(part);
   }
 
-  void MultiplyShuffled(const Panel& panel, const kernels::Product& whole,
-                        std::byte* shuffled) const {
+  void MultiplyBytes(const Panel& panel, const kernels::Product& whole, std::byte* shuffled) const {
+    if (panel.shuffled_rows.empty()) return kernels_.product.bytes(whole);
     const auto most = static_cast<int64_t>(panel.shuffled_rows.size());
     kernels::Product part = whole;
     part.activations = shuffled;
@@ -241,6 +268,7 @@ class DirectStep : public LayerStep {
   const Stager stager_;
   const int64_t panel_width_;
   std::vector<Panel> panels_;
+  std::optional<Finisher> row_finisher_;
   // Where each pixel's window starts in a staged band.
   AlignedBuffer windows_;
   bool in_place_ = false;

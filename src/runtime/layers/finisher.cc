@@ -66,19 +66,21 @@ void Finisher::Finish(const Sums& sums, std::byte* pixel, int64_t stride) const 
 
 void Finisher::FinishBytes(const Sums& sums, uint8_t* output, int64_t stride) const {
   const int32_t* mantissas = constants_.as<int32_t>() + channels_.width;
-  const int64_t most = 2 * kernels_.lanes;
+  const bool whole_row = channels_.width > kernels_.product.panel_vectors * kernels_.lanes;
+  const int64_t most = whole_row ? channels_.count : 2 * kernels_.lanes;
   for (int64_t done = 0; done < channels_.count; done += most) {
-    kernels_.output.bytes({.sums = reinterpret_cast<const int32_t*>(sums.data) + done,
-                           .sum_stride = sums.stride,
-                           .rows = sums.rows,
-                           .channels = std::min(most, channels_.count - done),
-                           .mantissas = mantissas + done,
-                           .exponents = mantissas + channels_.width + done,
-                           .form = form_,
-                           .paired = channels_.paired,
-                           .range = range_,
-                           .output = output + done,
-                           .output_stride = stride});
+    (whole_row ? kernels_.output.byte_row
+               : kernels_.output.bytes)({.sums = reinterpret_cast<const int32_t*>(sums.data) + done,
+                                         .sum_stride = sums.stride,
+                                         .rows = sums.rows,
+                                         .channels = std::min(most, channels_.count - done),
+                                         .mantissas = mantissas + done,
+                                         .exponents = mantissas + channels_.width + done,
+                                         .form = form_,
+                                         .paired = channels_.paired,
+                                         .range = range_,
+                                         .output = output + done,
+                                         .output_stride = stride});
   }
 }
 

@@ -28,7 +28,8 @@ class Finisher {
     // Past the layer's last channel they start over, as the next pixel's do in memory.
     int64_t first = 0;
     int64_t count = 0;
-    // The number of sums in a row: a multiple of the vector.
+    // The number of sums in a row: a multiple of the vector. If that is more than a panel, it is
+    // a multiple of four vectors, and there is only one row.
     int64_t width = 0;
     // The sums are in the order of kernels::PairedChannel.
     bool paired = false;

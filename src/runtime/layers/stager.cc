@@ -6,9 +6,22 @@
 #include "base/arithmetic.h"
 
 namespace octavo {
+namespace {
+
+// The values may be the last part of the output, since each is read before it is overwritten.
+template <class T>
+void Repeat(const std::byte* values, int64_t count, int64_t copies, std::byte* output) {
+  for (int64_t i = 0; i < count; ++i) {
+    const T value = reinterpret_cast<const T*>(values)[i];
+    for (int64_t copy = 0; copy < copies; ++copy)
+      reinterpret_cast<T*>(output)[i * copies + copy] = value;
+  }
+}
+
+}  // namespace
 
 Stager::Stager(const kernels::KernelSet& kernels, const Layer& layer, OperandForm form,
-               int64_t output_columns)
+               int64_t output_columns, int64_t copies)
     : kernels_(kernels.staging),
       form_(form),
       input_type_(layer.input_type->dtype),
@@ -16,6 +29,7 @@ Stager::Stager(const kernels::KernelSet& kernels, const Layer& layer, OperandFor
       rows_(layer.rows),
       columns_(layer.columns),
       channels_(layer.input_channels),
+      copies_(copies),
       input_pixel_bytes_(channels_ * static_cast<int64_t>(SizeOf(input_type_))),
       width_(Reach(columns_, output_columns)) {
   if (OperandBytes(form) > 1) return;
@@ -31,7 +45,8 @@ bool Stager::IsWorthwhile(const Layer& layer) {
   constexpr double kMostElements = 1 << 26;
   const auto height = static_cast<double>(Reach(layer.rows, 1));
   const auto width = static_cast<double>(Reach(layer.columns, layer.columns.output));
-  return height * width * static_cast<double>(layer.input_channels) <= kMostElements;
+  const int64_t channels = layer.group_inputs() == 1 ? layer.output_channels : layer.input_channels;
+  return height * width * static_cast<double>(channels) <= kMostElements;
 }
 
 int64_t Stager::BandBytes(int64_t output_rows) const {
@@ -76,17 +91,23 @@ void Stager::Stage(const std::byte* input, int64_t image, int64_t first_row, int
 
 void Stager::Convert(const std::byte* input, int64_t pixels, std::byte* output) const {
   const int64_t count = pixels * channels_;
-  auto* words = reinterpret_cast<int16_t*>(output);
+  const int64_t size = OperandBytes(form_);
+  std::byte* converted = output + (copies_ - 1) * count * size;
+  auto* words = reinterpret_cast<int16_t*>(converted);
   if (flip_ != 0) {
     kernels_.flip(reinterpret_cast<const uint8_t*>(input), count, flip_,
-                  reinterpret_cast<uint8_t*>(output));
-  } else if (pixel_bytes() == input_pixel_bytes_) {
-    std::memcpy(output, input, pixels * input_pixel_bytes_);
+                  reinterpret_cast<uint8_t*>(converted));
+  } else if (channels_ * size == input_pixel_bytes_) {
+    std::memcpy(converted, input, count * size);
   } else if (input_type_ == DataType::kInt8) {
     kernels_.widen_int8(reinterpret_cast<const int8_t*>(input), count, input_zero_point_, words);
   } else {
     kernels_.widen_uint8(reinterpret_cast<const uint8_t*>(input), count, input_zero_point_, words);
   }
+  if (copies_ == 1) return;
+  (size == 1   ? Repeat<int8_t>
+   : size == 2 ? Repeat<int16_t>
+               : Repeat<float>)(converted, count, copies_, output);
 }
 
 void Stager::Pad(int64_t pixels, std::byte* output) const {

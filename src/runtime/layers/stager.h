@@ -31,15 +31,16 @@ constexpr int64_t Reach(const ops::WindowAxis& axis, int64_t outputs) {
 // kernel has borders to care about.
 class Stager {
  public:
-  // The staged rows are as wide as `output_columns` windows need.
+  // The staged rows are as wide as `output_columns` windows need. Each channel is staged `copies`
+  // times in a row.
   Stager(const kernels::KernelSet& kernels, const Layer& layer, OperandForm form,
-         int64_t output_columns);
+         int64_t output_columns, int64_t copies = 1);
 
   // Whether a band of one row is small enough to stage. Huge dilations make it larger than the
   // image.
   static bool IsWorthwhile(const Layer& layer);
 
-  int64_t pixel_bytes() const { return channels_ * OperandBytes(form_); }
+  int64_t pixel_bytes() const { return channels_ * copies_ * OperandBytes(form_); }
   int64_t row_bytes() const { return width_ * pixel_bytes(); }
   // Including the kernels' slack.
   int64_t BandBytes(int64_t output_rows) const;
@@ -65,6 +66,7 @@ class Stager {
   ops::WindowAxis rows_;
   ops::WindowAxis columns_;
   int64_t channels_;
+  int64_t copies_;
   int64_t input_pixel_bytes_;
   int64_t width_;
   uint8_t flip_ = 0;

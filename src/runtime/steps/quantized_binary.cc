@@ -15,7 +15,7 @@ namespace {
 using kernels::BinaryOp;
 
 // Checking a weighted sum takes as long as adding 100,000 elements the plain way.
-constexpr int64_t kFewestForWeightedSum = 4096;
+constexpr int64_t kFewestForWeightedSum = 8192;
 
 double RealValue(Multiplier multiplier) {
   return std::ldexp(multiplier.mantissa, multiplier.exponent - 31);

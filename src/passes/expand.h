@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Rewrites operators with constant weights as the layers that have fast kernels, with the same
+// results: TRANSPOSE_CONV as CONV_2D, and BATCH_MATMUL by one matrix as FULLY_CONNECTED.
+//
+// The graph must be specialized, and if this returns true it must be specialized again.
+bool ExpandToLayers(Graph& graph);
+
+}  // namespace octavo
