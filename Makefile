@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES := g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev \
 	libgemmlowp-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libminizip-dev libjpeg-dev \
-	libpng-dev libstb-dev libexif-dev libcsv-dev
+	libpng-dev libstb-dev libexif-dev libcsv-dev libprotozero-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format clang-tidy
 

@@ -6,6 +6,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/foreign_file.h"
 #include "formats/model_file.h"
 #include "formats/tflite/writer.h"
 
@@ -23,7 +24,12 @@ Model Read(std::string source, FunctionRef<SharedBytes()> bytes) {
 Model::Model(std::shared_ptr<const Module> module) : module_(std::move(module)) {}
 
 Model Model::Load(const std::filesystem::path& path) {
-  return Read(path.string(), [&] { return MapFile(path); });
+  return Read(path.string(), [&] {
+    if (std::error_code absent; std::filesystem::exists(path / "saved_model.pb", absent)) {
+      Fail("this is a TensorFlow SavedModel, not a frozen graph: {}", kHowToFreeze);
+    }
+    return MapFile(path);
+  });
 }
 
 Model Model::FromBytes(std::vector<std::byte> bytes, std::string name) {

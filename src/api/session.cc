@@ -6,6 +6,7 @@
 #include "api/model_access.h"
 #include "api/sample_stack.h"
 #include "base/error.h"
+#include "passes/prune.h"
 #include "runtime/runner.h"
 
 namespace octavo {
@@ -24,7 +25,11 @@ ValueId FindTensor(const EntryPoint& entry, const std::string& name) {
   if (output != entry.outputs.end()) return output->value;
 
   const std::vector<Value>& values = entry.graph->values;
-  const auto found = std::ranges::find(values, name, &Value::name);
+  auto found = std::ranges::find(values, name, &Value::name);
+  // TensorFlow has two names for a node's first result.
+  if (found == values.end() && name.ends_with(":0")) {
+    found = std::ranges::find(values, name.substr(0, name.size() - 2), &Value::name);
+  }
   if (found == values.end()) {
     Fail("there is no tensor named {}; `octavo inspect` lists the names", Quoted(name));
   }
@@ -39,7 +44,8 @@ std::vector<ValueId> Ids(const std::vector<Signature::Port>& ports) {
   return ids;
 }
 
-// The entry point's graph, with its inputs and outputs in the caller's order.
+// The entry point's graph, with its inputs and outputs in the caller's order, and only the nodes
+// that those outputs need.
 Graph Arrange(const EntryPoint& entry) {
   Graph graph = *entry.graph;
   std::vector<ValueId> own_inputs = std::exchange(graph.inputs, Ids(entry.inputs));
@@ -48,6 +54,7 @@ Graph Arrange(const EntryPoint& entry) {
   std::ranges::sort(named_inputs);
   if (own_inputs != named_inputs) Fail("the signature does not name each input of its graph once");
   graph.outputs = Ids(entry.outputs);
+  PruneNodes(graph);
   return graph;
 }
 

@@ -61,14 +61,17 @@ bool IsWebPage(std::string_view text) {
          Contains(text, "<!doctype");
 }
 
-// Protocol buffers have no magic number. An ONNX model starts with a small version as field 1, and
-// a SavedModel with version 1; a GraphDef starts with a node, of which one is a Placeholder or
-// Const.
-std::string_view ProtobufKind(std::string_view start) {
+// Protocol buffers have no magic number. An ONNX model starts with a small version as field 1, a
+// SavedModel with version 1, and the graph of a checkpoint with a description of its operators.
+bool IsOnnx(std::string_view start) { return start[0] == '\x08' && start[1] > 1 && start[1] < ' '; }
+
+std::string_view UnfrozenKind(std::string_view start) {
   if (start.starts_with("\x08\x01\x12")) return "a TensorFlow SavedModel";
-  if (start[0] == '\x08' && start[1] > 1 && start[1] < ' ') return "an ONNX model";
-  const bool has_node = Contains(start, "\022\013Placeholder") || Contains(start, "\022\005Const");
-  return start[0] == '\n' && has_node ? "a TensorFlow GraphDef" : "";
+  if (IsText(start)) {
+    return Contains(start, "node {") && Contains(start, "op:") ? "a GraphDef in text form" : "";
+  }
+  const bool lists_operators = Contains(start, "\022\004type");
+  return start[0] == '\n' && lists_operators ? "the graph of a TensorFlow checkpoint" : "";
 }
 
 }  // namespace
@@ -82,22 +85,27 @@ std::string ExplainForeignFile(std::span<const std::byte> file) {
   if (start.size() < kHeader) return "the file is too short to be a model: it may be truncated";
   for (const Kind& kind : kKinds) {
     if (start.starts_with(kind.magic) && Contains(start, kind.clue)) {
-      return Format("this is not a .tflite model, but {}: {}", kind.what, kind.advice);
+      return Format("this is not a .tflite or .pb model, but {}: {}", kind.what, kind.advice);
     }
   }
-  if (IsText(start)) {
-    return IsWebPage(start) ? "this is not a .tflite model, but an HTML page: the download failed, "
-                              "or saved a page about the model in place of the raw file"
-                            : "this is not a .tflite model, but text";
+  if (const std::string_view kind = UnfrozenKind(start); !kind.empty()) {
+    return Format("this is {}, not a frozen binary graph: {}", kind, kHowToFreeze);
   }
-  if (const std::string_view kind = ProtobufKind(start); !kind.empty()) {
-    return Format("this looks like {}, which Octavo does not support yet: {}", kind, kConvert);
+  if (IsText(start)) {
+    return IsWebPage(start)
+               ? "this is not a .tflite or .pb model, but an HTML page: the download failed, "
+                 "or saved a page about the model in place of the raw file"
+               : "this is not a .tflite or .pb model, but text";
+  }
+  if (IsOnnx(start)) {
+    return Format("this looks like an ONNX model, which Octavo does not support yet: {}", kConvert);
   }
   if (start.find_first_not_of('\0') == std::string_view::npos) {
-    return "this is not a .tflite model: it starts with nothing but zeros, as a damaged or "
+    return "this is not a .tflite or .pb model: it starts with nothing but zeros, as a damaged or "
            "unfinished download does";
   }
-  return "this is not a .tflite model: it lacks the identifier \"TFL3\"";
+  return "this is not a model: it lacks the identifier \"TFL3\" of a .tflite file, and does not "
+         "start like a frozen graph";
 }
 
 }  // namespace octavo

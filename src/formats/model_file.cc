@@ -3,18 +3,22 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "formats/foreign_file.h"
+#include "formats/graphdef/reader.h"
 #include "formats/tflite/reader.h"
 #include "graph/validate.h"
 
 namespace octavo {
 
 Module ReadModel(const SharedBytes& file) {
-  if (!tflite::HasIdentifier(file.span())) Fail("{}", ExplainForeignFile(file.span()));
+  const bool is_tflite = tflite::HasIdentifier(file.span());
+  if (!is_tflite && !graphdef::StartsLikeGraph(file.span())) {
+    Fail("{}", ExplainForeignFile(file.span()));
+  }
   if (file.size() > kMaxModelBytes) {
     Fail("the file has {}, which exceeds the limit of {}", FormatBytes(file.size()),
          FormatBytes(kMaxModelBytes));
   }
-  Module module = tflite::Read(file);
+  Module module = is_tflite ? tflite::Read(file) : graphdef::Read(file);
   Validate(module);
   return module;
 }

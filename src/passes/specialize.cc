@@ -51,9 +51,7 @@ void Fold(Graph& graph, const Node& node, uint64_t& memory_left) {
   if (!all_empty) node.op->reference(node, Call(inputs, outputs, scratch));
 }
 
-}  // namespace
-
-std::vector<bool> InputsThatDecideShapes(const Graph& graph) {
+std::vector<bool> ValuesThatDecideShapes(const Graph& graph) {
   std::vector<bool> decides(graph.values.size());
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
@@ -65,6 +63,47 @@ std::vector<bool> InputsThatDecideShapes(const Graph& graph) {
       if (node.has_input(slot) && (planning || result_decides)) decides[node.inputs[slot]] = true;
     }
   }
+  return decides;
+}
+
+// The shape of each value, where it is known, with the inputs' open sizes multiplied by `factor`.
+// Folds only what decides a shape.
+std::vector<std::optional<Shape>> ProbeShapes(Graph graph, int64_t factor) {
+  const std::vector<bool> decides = ValuesThatDecideShapes(graph);
+  std::vector<std::optional<Shape>> shapes(graph.values.size());
+  for (size_t id = 0; id < shapes.size(); ++id) {
+    if (graph.values[id].is_constant()) shapes[id] = graph.values[id].type.shape;
+  }
+  for (const ValueId id : graph.inputs) {
+    Value& input = graph.values[id];
+    for (int axis = 0; axis < input.type.shape.rank(); ++axis) {
+      if (input.is_open(axis)) input.type.shape[axis] *= factor;
+    }
+    if (!input.open_rank) shapes[id] = input.type.shape;
+  }
+  uint64_t memory_left = uint64_t{64} << 20;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::any_of(node.inputs,
+                            [&](ValueId id) { return id != kAbsent && !shapes[id]; })) {
+      continue;
+    }
+    try {
+      Infer(graph, node);
+      const bool wanted =
+          std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return decides[id]; });
+      if (wanted && IsFoldable(graph, node)) Fold(graph, node, memory_left);
+    } catch (const Error&) {
+      continue;
+    }
+    for (const ValueId id : node.outputs) shapes[id] = graph.values[id].type.shape;
+  }
+  return shapes;
+}
+
+}  // namespace
+
+std::vector<bool> InputsThatDecideShapes(const Graph& graph) {
+  const std::vector<bool> decides = ValuesThatDecideShapes(graph);
   std::vector<bool> inputs;
   for (const ValueId id : graph.inputs) inputs.push_back(decides[id]);
   return inputs;
@@ -95,6 +134,24 @@ Graph Specialize(Graph graph, std::span<const TensorView> inputs, uint64_t max_m
   }
   graph.nodes = std::move(remaining);
   return graph;
+}
+
+void DeclareShapes(Graph& graph) {
+  const std::vector<std::optional<Shape>> usual = ProbeShapes(graph, 1);
+  const std::vector<std::optional<Shape>> doubled = ProbeShapes(graph, 2);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.outputs) {
+      Value& value = graph.values[id];
+      const Shape shape = usual[id].value_or(Shape());
+      const Shape other = doubled[id].value_or(shape);
+      value.open_rank = !usual[id] || shape.rank() != other.rank();
+      if (value.open_rank) continue;
+      value.type.shape = shape;
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if (shape[axis] != other[axis]) value.open_axes |= 1 << axis;
+      }
+    }
+  }
 }
 
 }  // namespace octavo

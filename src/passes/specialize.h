@@ -17,4 +17,9 @@ std::vector<bool> InputsThatDecideShapes(const Graph& graph);
 // Only the data of InputsThatDecideShapes is read. Folded constants may take `max_memory` bytes.
 Graph Specialize(Graph graph, std::span<const TensorView> inputs, uint64_t max_memory);
 
+// For a format that gives shapes only to its inputs: gives every result the shape that it has at
+// the inputs' default sizes, and leaves open the axes that change with those. A result whose shape
+// cannot be worked out gets an open rank, and Specialize reports any flaw.
+void DeclareShapes(Graph& graph);
+
 }  // namespace octavo

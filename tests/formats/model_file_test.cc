@@ -204,7 +204,7 @@ TEST(ModelFile, ForeignFilesAreNamed) {
       {"\x89HDF\r\n\x1a\n", "HDF5"},
       {"\x93NUMPY\1\1", "order of the arguments"},
       {"\x08\x07\x12\x07pytorch", "ONNX"},
-      {"\n\x10\n\1x\x12\x0bPlaceholder", "GraphDef"},
+      {"\x08\x01\x12 graphs", "SavedModel"},
       {"\x40\0\0\0\0\0\0\0{\"weight\""s, "safetensors"},
       {std::string(64, '\0'), "zeros"},
       {"\x1c\0\0\0TFL2"s, "TFL3"},
