@@ -159,6 +159,19 @@ void BindModel(nb::module_& module) {
           "The model as a .tflite file.");
 }
 
+// The model of a QuantizeResult or a ConvertResult, and its warnings after those given.
+template <class Result>
+nb::tuple WithWarnings(const Result& result, const RunOptions& run,
+                       std::vector<std::string> warnings) {
+  warnings.insert(warnings.end(), result.warnings.begin(), result.warnings.end());
+  if (!result.float_layers.empty()) {
+    const FloatLayer& first = result.float_layers[0];
+    warnings.push_back(Format("{} layer(s) with no integer form stay in float, such as {} ({})",
+                              result.float_layers.size(), Quoted(first.name), first.op));
+  }
+  return nb::make_tuple(LoadedModel(result.model, run), Texts(warnings));
+}
+
 nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
                         const RunOptions& run, WeightType weights, ActivationType activations,
                         bool per_tensor, IoType io) {
@@ -167,14 +180,19 @@ nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOp
     return Quantize(source.model(), samples,
                     {weights, activations, per_tensor, io, run, CheckSignals()});
   });
-  std::vector<std::string> warnings = samples.warnings();
-  warnings.insert(warnings.end(), result.warnings.begin(), result.warnings.end());
-  if (!result.float_layers.empty()) {
-    const FloatLayer& first = result.float_layers[0];
-    warnings.push_back(Format("{} layer(s) with no integer form stay in float, such as {} ({})",
-                              result.float_layers.size(), Quoted(first.name), first.op));
+  return WithWarnings(result, run, samples.warnings());
+}
+
+nb::tuple ConvertModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
+                       const RunOptions& run, IoType io) {
+  const ConvertOptions options{io, run, CheckSignals()};
+  if (data.is_none()) {
+    return WithWarnings(WithoutGil([&] { return Convert(source.model(), options); }), run, {});
   }
-  return nb::make_tuple(LoadedModel(result.model, run), Texts(warnings));
+  Dataset samples = OpenDataset(data, source.model().inputs(), preparation);
+  const ConvertResult result =
+      WithoutGil([&] { return Convert(source.model(), samples, options); });
+  return WithWarnings(result, run, samples.warnings());
 }
 
 std::string EvaluateModel(const LoadedModel& source, nb::handle data,
@@ -231,6 +249,7 @@ void BindFunctions(nb::module_& module) {
                                       .view());
              });
   module.def("quantize", QuantizeModel);
+  module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a);
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
              "signature"_a, "labels"_a.none(), "class_names"_a.none(), "label_offset"_a.none());
   module.def("bench", BenchModel);

@@ -30,6 +30,7 @@ __all__ = [
     "TensorInfo",
     "available_kernels",
     "bench",
+    "convert",
     "eval",
     "inspect",
     "load",
@@ -48,7 +49,7 @@ def load(
     kernels: str = "auto",
     max_memory: int | None = None,
 ) -> Model:
-    """Reads a .tflite file, or the bytes of one, and checks that it can run.
+    """Reads a .tflite or frozen .pb file, or the bytes of one, and checks that it can run.
 
     `kernels` is "auto" or one of `available_kernels()`. `max_memory` limits the bytes of working
     memory, by default to 4 GiB.
@@ -95,6 +96,34 @@ def quantize(
     )
     _warn(messages)
     return quantized
+
+
+def convert(
+    model: Model | Path | bytes,
+    data: Data | None = None,
+    *,
+    io: Literal["float", "quantized"] = "float",
+    samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> Model:
+    """Turns a frozen graph into a model to save as .tflite.
+
+    A float graph stays float. One with FakeQuant nodes becomes integer, with their ranges as its
+    scales. `data` is as for `quantize`, and is needed only if some tensor has no range.
+    """
+    source, run = _open(model, threads, kernels, max_memory)
+    converted, messages = _native.convert(
+        source,
+        None if data is None else _data.sample_source(data, source.inputs),
+        _data.data_options(samples, preparation),
+        run,
+        _choose("io", _native.IoType, io),
+    )
+    _warn(messages)
+    return converted
 
 
 def eval(

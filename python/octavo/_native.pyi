@@ -100,6 +100,9 @@ def quantize(
     io: IoType,
     /,
 ) -> tuple[Model, list[str]]: ...
+def convert(
+    model: Model, data: _Data | None, preparation: DataOptions, run: RunOptions, io: IoType
+) -> tuple[Model, list[str]]: ...
 def evaluate(
     model: Model,
     data: _Data,

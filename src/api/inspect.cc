@@ -12,10 +12,29 @@
 namespace octavo {
 namespace {
 
+// The graph's nodes as its file has them. A reader may have split one into steps that share its
+// position, and whose own tensors are named "node;role".
+std::vector<Node> NodesOfFile(const Graph& graph) {
+  std::vector<Node> nodes;
+  for (Node node : graph.nodes) {
+    if (node.file_index && !nodes.empty() && nodes.back().file_index == node.file_index) {
+      node.inputs.insert(node.inputs.end(), nodes.back().inputs.begin(), nodes.back().inputs.end());
+      const std::string name = NodeName(graph, node);
+      const std::string prefix = name.substr(0, name.find(';')) + ';';
+      std::erase_if(node.inputs, [&](ValueId id) {
+        return id == kAbsent || graph.values[id].name.starts_with(prefix);
+      });
+      nodes.pop_back();
+    }
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
 std::vector<OperatorCount> CountOperators(const Module& module) {
   std::map<std::tuple<std::string, bool, std::string>, OperatorCount> kinds;
   for (const Graph& graph : module.graphs) {
-    for (const Node& node : graph.nodes) {
+    for (const Node& node : NodesOfFile(graph)) {
       OperatorCount kind{.op = node.op_name, .supported = node.op != &ops::kUnsupported};
       if (!kind.supported) kind.reason = node.get<ops::Unsupported>().detail;
       ++kinds.try_emplace({kind.op, kind.supported, kind.reason}, kind).first->second.count;
@@ -65,7 +84,7 @@ Inspection Inspect(const Model& model, std::string_view signature) {
     result.signatures.push_back({name, model.inputs(name), model.outputs(name)});
   }
   const Graph& graph = *FindEntryPoint(module, signature).graph;
-  for (const Node& node : graph.nodes) result.layers.push_back(DescribeLayer(graph, node));
+  for (const Node& node : NodesOfFile(graph)) result.layers.push_back(DescribeLayer(graph, node));
   return result;
 }
 

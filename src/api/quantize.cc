@@ -1,11 +1,10 @@
 #include "octavo/quantize.h"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 
+#include "api/calibration_feed.h"
 #include "api/model_access.h"
-#include "api/sample_stack.h"
 #include "base/error.h"
 #include "quantize/calibrator.h"
 #include "quantize/integer_form.h"
@@ -22,22 +21,11 @@ namespace {
 class Job {
  public:
   Job(const Model& model, const QuantizeOptions& options)
-      : module_(ModelAccess::Unwrap(model)), options_(options), inputs_(model.inputs()) {}
+      : module_(ModelAccess::Unwrap(model)), options_(options) {}
 
-  int64_t samples() const { return calibrator_ ? calibrator_->samples() : 0; }
-
-  // As for Session::Run, the tensors may stack several samples.
-  void Add(const std::vector<Tensor>& tensors) {
-    std::vector<TensorView> views(tensors.size());
-    std::ranges::transform(tensors, views.begin(), &Tensor::view);
-    const int64_t count = InContext([&] { return quantize::DescribeSample(samples()); },
-                                    [&] { return CheckAndCount(views); });
-    for (int64_t index = 0; index < count; ++index) {
-      const std::span<const TensorView> sample =
-          count == 1 ? views : stack_.Sample(views, count, index);
-      if (!calibrator_) Start(sample);
-      calibrator_->Add(sample);
-    }
+  void Add(std::span<const TensorView> sample) {
+    if (!calibrator_) Start(sample);
+    calibrator_->Add(sample);
   }
 
   QuantizeResult Finish() {
@@ -45,32 +33,16 @@ class Job {
     Module result = module_;
     result.graphs[0] = quantize::Rewrite(
         graph_, quantize::ChooseParameters(graph_, plan_, calibrator_->Finish(), options_));
-    return {ModelAccess::Wrap(std::move(result)), samples(), FloatLayers(), Warnings()};
+    return {ModelAccess::Wrap(std::move(result)), calibrator_->samples(),
+            FloatLayers(graph_, plan_), Warnings()};
   }
 
  private:
-  int64_t CheckAndCount(std::span<const TensorView> views) const {
-    const int64_t count = CountSamples(inputs_, views);
-    for (size_t index = 0; index < views.size(); ++index) {
-      if (views[index].dtype == inputs_[index].dtype) continue;
-      Fail("input {} takes {}, and the sample has {}", Quoted(inputs_[index].name),
-           ToString(inputs_[index].dtype), ToString(views[index].dtype));
-    }
-    return count;
-  }
-
   void Start(std::span<const TensorView> sample) {
     graph_ = quantize::Prepare(module_.graphs[0], sample, options_.run.max_memory);
+    quantize::RequireTfliteForm(graph_);
     plan_ = quantize::MakePlan(graph_, options_);
     calibrator_.emplace(graph_, quantize::ObservedValues(graph_, plan_), options_.run);
-  }
-
-  std::vector<FloatLayer> FloatLayers() const {
-    std::vector<FloatLayer> layers;
-    for (const size_t index : plan_.float_layers) {
-      layers.push_back({NodeName(graph_, graph_.nodes[index]), graph_.nodes[index].op_name});
-    }
-    return layers;
   }
 
   std::vector<std::string> Warnings() const {
@@ -97,8 +69,6 @@ class Job {
 
   const Module& module_;
   const QuantizeOptions& options_;
-  std::vector<TensorInfo> inputs_;
-  SampleStack stack_;
   Graph graph_;
   quantize::Plan plan_;
   std::optional<quantize::Calibrator> calibrator_;
@@ -114,11 +84,10 @@ QuantizeResult Quantize(const Model& model, SampleStream& samples, const Quantiz
   InContext(module.source, [&] { quantize::RequireQuantizable(module.graphs[0]); });
 
   Job job(model, options);
-  int64_t done = 0;
-  while (const std::optional<std::vector<Tensor>> sample = samples.Next()) {
-    InContext(module.source, [&] { job.Add(*sample); });
-    if (options.progress) options.progress("calibrating", ++done, samples.size().value_or(0));
-  }
+  FeedSamples(model, samples, options.progress, [&](std::span<const TensorView> sample) {
+    job.Add(sample);
+    return true;
+  });
   return InContext(module.source, [&] { return job.Finish(); });
 }
 

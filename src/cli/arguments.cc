@@ -26,7 +26,7 @@ class Command {
       : app_(*app.add_subcommand(name, purpose)) {
     app_.footer("Examples:\n" + examples);
     app_.callback([function, &arguments] { arguments.command = function; });
-    Path("MODEL", "", "A .tflite file", arguments.model)->required();
+    Path("MODEL", "", "A .tflite file, or a frozen TensorFlow .pb", arguments.model)->required();
     Flag("--json", "Print the results as JSON", arguments.json);
   }
 
@@ -104,9 +104,9 @@ void AddInputFiles(Command& command, const std::string& help, Arguments& argumen
       ->allow_extra_args();
 }
 
-void AddData(Command& command, Arguments& arguments) {
+void AddData(Command& command, Arguments& arguments, bool required = true) {
   command.Path("--data", "DATA", "A folder of images, or a .npy, .npz or IDX file", arguments.data)
-      ->required();
+      ->required(required);
   command.Integer("--samples", "Use at most N: an array's first, or spread over a folder", 1,
                   kMaxElements, arguments.preparation.samples);
 }
@@ -136,6 +136,11 @@ void AddRunning(Command& command, RunOptions& options) {
                  [&](const std::string& text) { options.max_memory = ParseByteCount(text); });
 }
 
+void AddIoType(Command& command, IoType& io) {
+  command.Choice("--io", "The type of inputs and outputs (default: float)",
+                 {{"float", IoType::kFloat}, {"quantized", IoType::kQuantized}}, io);
+}
+
 void AddQuantize(CLI::App& app, Arguments& arguments) {
   Command command(
       app, "quantize", "Turn a float model into an integer one",
@@ -156,8 +161,20 @@ void AddQuantize(CLI::App& app, Arguments& arguments) {
                  options.activations);
   command.Flag("--per-tensor", "One scale for each weight tensor, not each channel",
                options.per_tensor);
-  command.Choice("--io", "The type of inputs and outputs (default: float)",
-                 {{"float", IoType::kFloat}, {"quantized", IoType::kQuantized}}, options.io);
+  AddIoType(command, options.io);
+  AddPreparation(command, arguments.preparation);
+  AddRunning(command, arguments.run);
+}
+
+void AddConvert(CLI::App& app, Arguments& arguments) {
+  Command command(app, "convert", "Turn a frozen graph into a .tflite, with any ranges it learned",
+                  "  octavo convert frozen.pb -o model.tflite\n"
+                  "  octavo convert with_fake_quant.pb --data samples.npy -o model_int.tflite",
+                  ConvertCommand, arguments);
+  command.Path("-o,--output", "OUT", "The .tflite file to write", arguments.output)->required();
+  AddIoType(command, arguments.quantize.io);
+  command.Group("For tensors without a learned range");
+  AddData(command, arguments, false);
   AddPreparation(command, arguments.preparation);
   AddRunning(command, arguments.run);
 }
@@ -233,7 +250,9 @@ std::variant<Arguments, ExitStatus> ParseArguments(const std::vector<std::string
   app.set_version_flag("--version", "octavo " OCTAVO_VERSION);
   app.footer("`octavo COMMAND --help` has each command's options and examples.");
   app.require_subcommand(0, 1);
-  for (const auto add : {AddQuantize, AddRun, AddEval, AddBench, AddInspect}) add(app, arguments);
+  for (const auto add : {AddQuantize, AddConvert, AddRun, AddEval, AddBench, AddInspect}) {
+    add(app, arguments);
+  }
 
   try {
     std::vector<std::string> reversed = JoinNumberLists(words);

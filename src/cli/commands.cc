@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "cli/console.h"
 #include "data/text.h"
+#include "octavo/convert.h"
 #include "octavo/inspect.h"
 #include "summary/json.h"
 #include "summary/text.h"
@@ -87,6 +88,23 @@ void QuantizeCommand(const Arguments& arguments) {
   report.warnings.insert(report.warnings.end(), result.warnings.begin(), result.warnings.end());
   Report(report, arguments);
   PrintWarnings(report.warnings);
+}
+
+void ConvertCommand(const Arguments& arguments) {
+  CheckOutputPath(arguments, ".tflite");
+  const Model model = Model::Load(arguments.model);
+  const ConvertOptions settings{.io = arguments.quantize.io, .run = arguments.run};
+  const ConvertResult result = WithProgress(settings, [&](const ConvertOptions& options) {
+    if (arguments.data.empty()) return Convert(model, options);
+    Dataset samples(arguments.data, model.inputs(), arguments.preparation);
+    ConvertResult converted = Convert(model, samples, options);
+    for (const std::string& warning : samples.warnings()) converted.warnings.push_back(warning);
+    return converted;
+  });
+  result.model.Save(arguments.output);
+  Report(summary::Conversion{arguments.output.string(), fs::file_size(arguments.output), result},
+         arguments);
+  PrintWarnings(result.warnings);
 }
 
 void RunCommand(const Arguments& arguments) {

@@ -9,7 +9,7 @@
 #include "ops/arithmetic.h"
 #include "ops/convolution.h"
 #include "ops/fully_connected.h"
-#include "quantize/clamps.h"
+#include "passes/clamps.h"
 #include "quantize/weighted_layer.h"
 
 namespace octavo::quantize {

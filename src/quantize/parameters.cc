@@ -90,13 +90,22 @@ class Chooser {
     const Node& node = graph_.nodes[index];
     const bool four_bit =
         options_.weights == WeightType::kInt4 && TakesInt4Weights(node, plan_.types[index]);
-    return {graph_, node, OwnEncoding(index, 0), {four_bit, !options_.per_tensor}};
+    return {graph_,
+            node,
+            OwnEncoding(index, 0),
+            {four_bit, !options_.per_tensor, plan_.grids[node.inputs[kWeightsSlot]]}};
   }
 
   Encoding GroupEncoding(ValueId id, DataType type) const {
     const ValueId group = plan_.groups[id];
     if (type == DataType::kFloat32) return {};
     if (HasFixedScale(plan_.rules[group])) return FixedEncoding(plan_.rules[group], type);
+    if (!plan_.grids[group].empty()) {
+      // The type's highest value is the grid's, so that saturating clips as training did.
+      const Grid& grid = plan_.grids[group][0];
+      return {type, Quantization::PerTensor(grid.scale,
+                                            IntegerBounds(type).highest - (grid.last - grid.zero))};
+    }
     return Cover(ranges_[group], scales_[group], type);
   }
 

@@ -115,6 +115,7 @@ void GroupScales(const Graph& graph, Plan& plan) {
       plan.rules[results[0]] = node.op->scales;
       pinned[results[0]] = true;
     }
+    if (node.op == &kOntoGrid) pinned[results[0]] = true;
     if (node.op->scales != ScaleRule::kShared) continue;
 
     const bool is_join = Reals(graph, node.inputs).size() > 1;
@@ -128,6 +129,27 @@ void GroupScales(const Graph& graph, Plan& plan) {
     }
   }
   for (ValueId& parent : parents) parent = root(parent);
+}
+
+// The real values among `first`, then those that are stored as integers, each once.
+std::vector<ValueId> ListIntegerValues(const Graph& graph, const Plan& plan,
+                                       const std::vector<ValueId>& first) {
+  std::vector<ValueId> observed;
+  std::vector<bool> listed(graph.values.size());
+  const auto observe = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId id : Reals(graph, ids)) {
+      if (!listed[id]) observed.push_back(id);
+      listed[id] = true;
+    }
+  };
+  observe(first);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (!plan.is_integer(index)) continue;
+    observe(Activations(graph, graph.nodes[index].inputs));
+    observe(graph.nodes[index].outputs);
+  }
+  if (plan.io != DataType::kFloat32) observe(graph.outputs);
+  return observed;
 }
 
 }  // namespace
@@ -144,6 +166,7 @@ Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
   }
   ChooseFollowers(graph, roles, plan);
   GroupScales(graph, plan);
+  plan.grids.resize(graph.values.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const OpDef* op = graph.nodes[index].op;
     const bool converts = op == &ops::kQuantize || op == &ops::kDequantize;
@@ -173,23 +196,17 @@ bool OnlyMeasures(const Graph& graph, const Node& node) {
 }
 
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan) {
-  std::vector<ValueId> observed;
-  std::vector<bool> listed(graph.values.size());
-  const auto observe = [&](const std::vector<ValueId>& ids) {
-    for (const ValueId id : Reals(graph, ids)) {
-      if (!listed[id]) observed.push_back(id);
-      listed[id] = true;
-    }
-  };
   // Inputs are always checked for NaN, and come first so that they are blamed first.
-  observe(graph.inputs);
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    if (!plan.is_integer(index)) continue;
-    observe(Activations(graph, graph.nodes[index].inputs));
-    observe(graph.nodes[index].outputs);
-  }
-  if (plan.io != DataType::kFloat32) observe(graph.outputs);
-  return observed;
+  return ListIntegerValues(graph, plan, graph.inputs);
+}
+
+std::vector<ValueId> ValuesWithoutRange(const Graph& graph, const Plan& plan) {
+  std::vector<ValueId> values = ListIntegerValues(
+      graph, plan, plan.io == DataType::kFloat32 ? std::vector<ValueId>() : graph.inputs);
+  std::erase_if(values, [&](ValueId id) {
+    return HasFixedScale(plan.rules[plan.groups[id]]) || !plan.grids[plan.groups[id]].empty();
+  });
+  return values;
 }
 
 }  // namespace octavo::quantize

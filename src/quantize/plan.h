@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 #include "octavo/quantize.h"
 #include "ops/op.h"
+#include "quantize/grid.h"
 
 namespace octavo::quantize {
 
@@ -20,6 +21,9 @@ struct Plan {
   std::vector<ValueId> groups;
   // For each value that stands for a group: kCalibrated, or the rule that fixes its scale.
   std::vector<ScaleRule> rules;
+  // What training learned, if anything: a grid for each value that stands for a group, and for
+  // weights one, or one for each channel.
+  std::vector<std::vector<Grid>> grids;
   // The nodes that stay in float because they have no usable integer form.
   std::vector<size_t> float_layers;
 
@@ -39,5 +43,7 @@ bool OnlyMeasures(const Graph& graph, const Node& node);
 
 // The values whose ranges the plan needs, in the order in which they are computed.
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan);
+// Those that are stored as integers, at a scale that is neither fixed nor learned.
+std::vector<ValueId> ValuesWithoutRange(const Graph& graph, const Plan& plan);
 
 }  // namespace octavo::quantize

@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "base/error.h"
-#include "ops/arithmetic.h"
+#include "formats/tflite/writer.h"
 #include "ops/conversion.h"
 #include "ops/pool.h"
 #include "ops/reduction.h"
 #include "ops/unsupported.h"
+#include "passes/fuse.h"
 #include "passes/prune.h"
 #include "passes/specialize.h"
-#include "quantize/clamps.h"
-#include "quantize/weighted_layer.h"
+#include "quantize/learned.h"
 
 namespace octavo::quantize {
 namespace {
@@ -67,30 +67,14 @@ void FoldConstants(Graph& graph, const Graph& checked) {
   }
 }
 
-bool IsFloatConstant(const Graph& graph, ValueId id) {
-  return graph.values[id].is_constant() && graph.values[id].type.dtype == DataType::kFloat32;
-}
-
-bool HasFloatWeights(const Graph& graph, const Node& node) {
-  return node.op->scales == ScaleRule::kWeighted &&
-         IsFloatConstant(graph, node.inputs[kWeightsSlot]);
-}
-
-ValueId AddBias(Graph& graph, std::string name, std::vector<float> values) {
-  const Shape shape{std::ssize(values)};
-  return graph.Add({.name = std::move(name),
-                    .type = {DataType::kFloat32, shape},
-                    .data = SharedBytes(std::move(values))});
-}
-
 // LiteRT's integer convolutions need a bias, and its int16 layers sum in 32 bits without one.
 void AddMissingBiases(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (!HasFloatWeights(graph, node) || node.has_input(kBiasSlot)) continue;
     const int64_t channels = graph.values[node.inputs[kWeightsSlot]].type.shape[ChannelAxis(node)];
     node.inputs.resize(std::max(node.inputs.size(), kBiasSlot + 1), kAbsent);
-    node.inputs[kBiasSlot] =
-        AddBias(graph, NodeName(graph, node) + "/bias", std::vector<float>(channels));
+    node.inputs[kBiasSlot] = AddConstant(graph, NodeName(graph, node) + "/bias", {channels},
+                                         std::vector<float>(channels));
   }
 }
 
@@ -119,69 +103,10 @@ void TurnGlobalPoolsIntoMeans(Graph& graph, const Graph& checked) {
   }
 }
 
-// If `sum` only adds or subtracts a constant for each channel of `layer`, moves it into the bias.
-bool AbsorbBias(Graph& graph, const Graph& checked, Node& layer, const Node& sum) {
-  if (sum.op != &ops::kAdd && sum.op != &ops::kSub) return false;
-  const bool layer_first = sum.inputs[0] == layer.outputs[0];
-  const ValueId other = sum.inputs[layer_first ? 1 : 0];
-  if (!HasFloatWeights(graph, layer) || !IsFloatConstant(graph, layer.inputs[kBiasSlot]) ||
-      !IsFloatConstant(graph, other) || (sum.op == &ops::kSub && !layer_first)) {
-    return false;
-  }
-  const std::span<const float> old_bias = graph.values[layer.inputs[kBiasSlot]].values<float>();
-  const std::span<const float> terms = graph.values[other].values<float>();
-  const Shape& shape = graph.values[other].type.shape;
-  const bool per_channel =
-      terms.size() == 1 || (terms.size() == old_bias.size() && shape.back() == shape.count());
-  const bool broadcasts_layer =
-      checked.values[sum.outputs[0]].type.shape != checked.values[layer.outputs[0]].type.shape;
-  if (!per_channel || broadcasts_layer) return false;
-
-  std::vector<float> bias(old_bias.begin(), old_bias.end());
-  for (size_t channel = 0; channel < bias.size(); ++channel) {
-    bias[channel] += (sum.op == &ops::kSub ? -1.0F : 1.0F) * terms[channel % terms.size()];
-  }
-  layer.inputs[kBiasSlot] = AddBias(graph, graph.values[other].name, std::move(bias));
-  return true;
-}
-
-// Makes `producer` do the work of `node` too, if it can. Nothing else reads its result.
-bool Absorb(Graph& graph, const Graph& checked, Node& producer, const Node& node) {
-  ops::Activation* activation = FusedActivation(producer);
-  if (activation == nullptr || *activation != ops::Activation::kNone ||
-      graph.values[producer.outputs[0]].type.dtype != DataType::kFloat32) {
-    return false;
-  }
-  if (LoneActivation(node) != ops::Activation::kNone) {
-    *activation = LoneActivation(node);
-  } else if (AbsorbBias(graph, checked, producer, node)) {
-    *activation = *FusedActivation(node);
-  } else {
-    return false;
-  }
-  producer.outputs = node.outputs;
-  return true;
-}
-
-// Each fused node saves a rounding, and a clamp also narrows the range that its layer must cover.
-void FuseIntoProducers(Graph& graph, const Graph& checked) {
-  const std::vector<int> readers = CountReaders(graph);
-  std::map<ValueId, size_t> producers;
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    const auto absorbed = std::ranges::find_if(node.inputs, [&](ValueId id) {
-      return producers.contains(id) && readers[id] == 1 &&
-             Absorb(graph, checked, graph.nodes[producers.at(id)], node);
-    });
-    const bool stays = absorbed == node.inputs.end();
-    const size_t index = stays ? graph.nodes.size() : producers.at(*absorbed);
-    for (const ValueId id : node.outputs) producers[id] = index;
-    if (stays) graph.nodes.push_back(std::move(node));
-  }
-}
-
 }  // namespace
 
-void RequireQuantizable(const Graph& graph) {
+void RequireQuantizable(Graph graph) {
+  PruneNodes(graph);
   ops::RequireSupported(graph);
   for (const Node& node : graph.nodes) {
     // Dynamic-range models also look rows up in quantized tables.
@@ -194,13 +119,28 @@ void RequireQuantizable(const Graph& graph) {
   }
 }
 
+void RequireTfliteForm(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (tflite::HasOperator(*node.op)) continue;
+    if (IsFakeQuant(node)) {
+      Fail("{} holds a range from training. `octavo convert` makes an integer model from those",
+           Describe(graph, node));
+    }
+    Fail(
+        "{} has no .tflite form. Octavo runs graphs of TensorFlow's range operators as they are; "
+        "for a .tflite file, start from the float graph",
+        Describe(graph, node));
+  }
+}
+
 Graph Prepare(Graph graph, std::span<const TensorView> sample, uint64_t max_memory) {
   PruneNodes(graph);
   DequantizeHybridWeights(graph);
   const Graph checked = Specialize(graph, sample, max_memory);
   FoldConstants(graph, checked);
   AddMissingBiases(graph);
-  FuseIntoProducers(graph, checked);
+  // Each fused node saves a rounding, and a clamp also narrows the range that its layer must cover.
+  FuseLayers(graph, checked, max_memory);
   TurnGlobalPoolsIntoMeans(graph, checked);
   return graph;
 }

@@ -8,11 +8,14 @@
 namespace octavo::quantize {
 
 // Throws if the graph has unsupported operators, or already computes on quantized tensors.
-void RequireQuantizable(const Graph& graph);
+void RequireQuantizable(Graph graph);
 
-// The same function in the form that quantizes best. Constants are folded and in float32, biases
-// and clamps are fused into the layer before them, every layer with constant weights has a bias,
-// and global average pools are means.
+// Throws if a graph from Prepare has an operator that .tflite files lack.
+void RequireTfliteForm(const Graph& graph);
+
+// The same function in the form that quantizes best. Constants are folded and in float32, biases,
+// batch norms and clamps are fused into the layer before them, every layer with constant weights
+// has a bias, and global average pools are means.
 //
 // Every node is checked on inputs like `sample`. Open sizes stay open, and values keep their ids.
 Graph Prepare(Graph graph, std::span<const TensorView> sample, uint64_t max_memory);

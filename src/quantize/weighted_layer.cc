@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/convolution.h"
-
 namespace octavo::quantize {
 namespace {
 
@@ -42,8 +40,6 @@ double SumLimit(const Encoding& input, int64_t taps) {
 
 }  // namespace
 
-int ChannelAxis(const Node& node) { return node.op == &ops::kDepthwiseConv2D ? 3 : 0; }
-
 WeightedLayer::WeightedLayer(const Graph& graph, const Node& node, const Encoding& input,
                              WeightFormat format)
     : input_type_(input.dtype),
@@ -60,15 +56,21 @@ WeightedLayer::WeightedLayer(const Graph& graph, const Node& node, const Encodin
     const Channel& channel = channels[index];
     const double sum = channel.absolute_sum * largest_input +
                        ConstantRange(bias, bias.values<float>().subspan(index, 1)).magnitude();
-    const double fitting = double{channel.range.magnitude()} / (four_bit_ ? 7 : INT8_MAX);
-    const double safe = sum / limit / input_scale_;
     // uint8 weights have a zero point, so their scale follows from the whole range, below.
-    scales_.push_back(
-        std::max({input_type_ == DataType::kUint8 ? 0 : fitting, safe, kFinestScale}));
+    double fitting = input_type_ == DataType::kUint8
+                         ? 0
+                         : double{channel.range.magnitude()} / (four_bit_ ? 7 : INT8_MAX);
+    if (!format.grids.empty()) fitting = format.grids[index % format.grids.size()].scale;
+    const double safe = sum / limit / input_scale_;
+    scales_.push_back(std::max({fitting, safe, kFinestScale}));
     range_.Include(channel.range);
     largest_sum_ = std::max(largest_sum_, sum);
   }
-  if (input_type_ == DataType::kUint8) {
+  if (format.grids.size() == 1) {
+    scales_ = {std::ranges::max(scales_)};
+    // Then uint8 weights have the grid's own codes.
+    range_.lowest = -format.grids[0].zero * format.grids[0].scale;
+  } else if (input_type_ == DataType::kUint8) {
     scales_ = {std::max(std::ranges::max(scales_), CoveringScale(range_, DataType::kUint8))};
   } else if (!format.per_channel) {
     scales_ = {std::ranges::max(scales_)};

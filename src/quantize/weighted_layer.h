@@ -1,29 +1,26 @@
 #pragma once
 
-#include <cstddef>
+#include <span>
 #include <vector>
 
 #include "graph/graph.h"
+#include "passes/fuse.h"
 #include "quantize/encoding.h"
+#include "quantize/grid.h"
 
 namespace octavo::quantize {
-
-// The operands of a node with ScaleRule::kWeighted.
-inline constexpr size_t kWeightsSlot = 1;
-inline constexpr size_t kBiasSlot = 2;
-
-// The axis of the weights that runs over the result's channels.
-int ChannelAxis(const Node& node);
 
 struct WeightFormat {
   bool four_bit = false;
   bool per_channel = true;
+  // If training rounded the weights: their grid, or one for each channel.
+  std::span<const Grid> grids;
 };
 
 // Chooses the scales of one layer's constant weights and bias, given how its input is stored.
 //
-// A channel's scale is the finest that holds its weights and at which its sum, bias included,
-// cannot overflow for any input.
+// A channel's scale is the finest that holds its weights, or else its learned one, and at which its
+// sum, bias included, cannot overflow for any input.
 class WeightedLayer {
  public:
   struct Encodings {

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "passes/fuse.h"
 #include "passes/prune.h"
 #include "passes/specialize.h"
 #include "runtime/arena.h"
@@ -33,6 +34,7 @@ std::unique_ptr<Step> MakeStep(const Graph& graph, const Node& node,
 Program::Program(const Graph& graph, std::span<const TensorView> inputs, const Target& target)
     : graph_(Specialize(graph, inputs, target.max_memory)) {
   PruneNodes(graph_);
+  FuseLayers(graph_, graph_, target.max_memory);
   FindOwners();
   MemoryBudget budget(target.max_memory);
   for (const Value& value : graph_.values) {

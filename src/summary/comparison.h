@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "octavo/convert.h"
 #include "octavo/data.h"
 #include "octavo/model.h"
 #include "octavo/quantize.h"
@@ -41,6 +42,13 @@ struct Quantization {
   Comparison comparison;
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
+};
+
+// What `octavo convert` did.
+struct Conversion {
+  std::string path;
+  uint64_t bytes = 0;
+  ConvertResult result;
 };
 
 }  // namespace octavo::summary

@@ -103,6 +103,17 @@ std::string ToJson(const Quantization& quantization) {
                {"warnings", quantization.warnings}});
 }
 
+std::string ToJson(const Conversion& conversion) {
+  const ConvertResult& result = conversion.result;
+  return Dump({{"path", conversion.path},
+               {"bytes", conversion.bytes},
+               {"learned_ranges", result.learned_ranges},
+               {"calibrated", result.calibrated},
+               {"calibration_samples", result.samples},
+               {"float_layers", List(result.float_layers, FloatLayerJson)},
+               {"warnings", result.warnings}});
+}
+
 std::string ToJson(const Evaluation& evaluation) {
   return Dump({{"samples", evaluation.samples},
                {"top1", OrNull(evaluation.top1)},

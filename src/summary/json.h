@@ -15,6 +15,7 @@ namespace octavo::summary {
 
 std::string ToJson(const std::vector<Output>& outputs);
 std::string ToJson(const Quantization& quantization);
+std::string ToJson(const Conversion& conversion);
 std::string ToJson(const Evaluation& evaluation);
 std::string ToJson(const Benchmark& benchmark);
 std::string ToJson(const Inspection& inspection, uint64_t file_bytes);

@@ -125,6 +125,14 @@ std::string Layers(const std::vector<LayerInfo>& layers) {
   return Section("Layers, with the names that --fetch takes", table, "><<<<<");
 }
 
+std::string LeftInFloat(const std::vector<FloatLayer>& layers) {
+  Table table;
+  for (const FloatLayer& layer : layers) {
+    if (table.size() < kMostRowsShown) table.push_back({Escaped(layer.op), Escaped(layer.name)});
+  }
+  return Section("Left in float", table, "<<") + AndMore(layers.size());
+}
+
 }  // namespace
 
 std::string ToText(const std::vector<Output>& outputs) {
@@ -177,13 +185,21 @@ std::string ToText(const Quantization& quantization) {
                          Counted(comparison.samples, "sample")),
                   closeness, "<><");
 
-  Table in_float;
-  for (const FloatLayer& layer : quantization.float_layers) {
-    if (in_float.size() < kMostRowsShown)
-      in_float.push_back({Escaped(layer.op), Escaped(layer.name)});
+  return text + LeftInFloat(quantization.float_layers);
+}
+
+std::string ToText(const Conversion& conversion) {
+  const ConvertResult& result = conversion.result;
+  Table calibrated;
+  for (const std::string& name : result.calibrated) {
+    if (calibrated.size() < kMostRowsShown) calibrated.push_back({Escaped(name)});
   }
-  return text + Section("Left in float", in_float, "<<") +
-         AndMore(quantization.float_layers.size());
+  return Format("Wrote {} ({}){}.\n", conversion.path, FormatBytes(conversion.bytes),
+                result.learned_ranges ? ", in integers from its learned ranges" : "") +
+         Section(Format("Without a learned range, so measured on {}",
+                        Counted(result.samples, "sample")),
+                 calibrated, "<") +
+         AndMore(result.calibrated.size()) + LeftInFloat(result.float_layers);
 }
 
 std::string ToText(const Evaluation& evaluation) {

@@ -67,6 +67,8 @@ int LowestVersion(const Mapping& mapping, const NodeView& view) {
                   mapping.version != nullptr ? mapping.version(view) : 1);
 }
 
+bool HasOperator(const OpDef& op) { return FindMapping(op.name) != nullptr; }
+
 bool LiteRtHasKernel(const OpDef& op, DataType activations) {
   const Mapping* mapping = FindMapping(op.name);
   return mapping != nullptr && op.types.contains(activations) &&

@@ -11,6 +11,9 @@ namespace octavo::tflite {
 // are left out. The same module always gives the same bytes.
 std::vector<std::byte> Write(const Module& module);
 
+// Whether a .tflite file can hold this operator.
+bool HasOperator(const OpDef& op);
+
 // Whether LiteRT can run a file in which `op` computes on this element type.
 bool LiteRtHasKernel(const OpDef& op, DataType activations);
 

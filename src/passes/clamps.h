@@ -3,7 +3,7 @@
 #include "graph/graph.h"
 #include "ops/activation.h"
 
-namespace octavo::quantize {
+namespace octavo {
 
 // The clamp that a RELU, RELU6 or RELU_N1_TO_1 node is, or kNone for any other node.
 ops::Activation LoneActivation(const Node& node);
@@ -12,4 +12,4 @@ ops::Activation LoneActivation(const Node& node);
 ops::Activation* FusedActivation(Node& node);
 const ops::Activation* FusedActivation(const Node& node);
 
-}  // namespace octavo::quantize
+}  // namespace octavo

@@ -1,4 +1,4 @@
-#include "quantize/clamps.h"
+#include "passes/clamps.h"
 
 #include <any>
 
@@ -8,7 +8,7 @@
 #include "ops/pool.h"
 #include "ops/rectifier.h"
 
-namespace octavo::quantize {
+namespace octavo {
 namespace {
 
 template <class... Attributes>
@@ -38,4 +38,4 @@ const ops::Activation* FusedActivation(const Node& node) {
   return FusedActivation(const_cast<Node&>(node));
 }
 
-}  // namespace octavo::quantize
+}  // namespace octavo

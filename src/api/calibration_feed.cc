@@ -1,0 +1,54 @@
+#include "api/calibration_feed.h"
+
+#include <optional>
+
+#include "api/model_access.h"
+#include "api/sample_stack.h"
+#include "api/views.h"
+#include "base/error.h"
+#include "quantize/calibrator.h"
+
+namespace octavo {
+namespace {
+
+int64_t CheckAndCount(const std::vector<TensorInfo>& inputs, std::span<const TensorView> views) {
+  const int64_t count = CountSamples(inputs, views);
+  for (size_t index = 0; index < views.size(); ++index) {
+    if (views[index].dtype == inputs[index].dtype) continue;
+    Fail("input {} takes {}, and the sample has {}", Quoted(inputs[index].name),
+         ToString(inputs[index].dtype), ToString(views[index].dtype));
+  }
+  return count;
+}
+
+}  // namespace
+
+void FeedSamples(const Model& model, SampleStream& samples, const Progress& progress,
+                 FunctionRef<bool(std::span<const TensorView> sample)> visit) {
+  const std::vector<TensorInfo> inputs = model.inputs();
+  SampleStack stack;
+  int64_t fed = 0;
+  const auto feed = [&](std::span<const TensorView> views) {
+    const int64_t count = InContext([&] { return quantize::DescribeSample(fed); },
+                                    [&] { return CheckAndCount(inputs, views); });
+    for (int64_t index = 0; index < count; ++index, ++fed) {
+      if (!visit(count == 1 ? views : stack.Sample(views, count, index))) return false;
+    }
+    return true;
+  };
+  int64_t done = 0;
+  while (const std::optional<std::vector<Tensor>> item = samples.Next()) {
+    if (!InContext(ModelAccess::Unwrap(model).source, [&] { return feed(ViewsOf(*item)); })) return;
+    if (progress) progress("calibrating", ++done, samples.size().value_or(0));
+  }
+}
+
+std::vector<FloatLayer> FloatLayers(const Graph& graph, const quantize::Plan& plan) {
+  std::vector<FloatLayer> layers;
+  for (const size_t index : plan.float_layers) {
+    layers.push_back({NodeName(graph, graph.nodes[index]), graph.nodes[index].op_name});
+  }
+  return layers;
+}
+
+}  // namespace octavo

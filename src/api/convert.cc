@@ -1,0 +1,139 @@
+#include "octavo/convert.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "api/calibration_feed.h"
+#include "api/model_access.h"
+#include "base/error.h"
+#include "passes/prune.h"
+#include "passes/specialize.h"
+#include "quantize/calibrator.h"
+#include "quantize/learned.h"
+#include "quantize/parameters.h"
+#include "quantize/prepare.h"
+#include "quantize/rewrite.h"
+
+namespace octavo {
+namespace {
+
+// One conversion of a model's main graph. Like a quantization, it starts with the first sample. If
+// there is none, the inputs' default shapes serve.
+class Job {
+ public:
+  Job(const Model& model, const ConvertOptions& options)
+      : module_(ModelAccess::Unwrap(model)),
+        options_(options),
+        original_(module_.graphs[0]),
+        result_{model} {
+    PruneNodes(original_);
+    result_.learned_ranges = std::ranges::any_of(original_.nodes, quantize::IsFakeQuant);
+  }
+
+  // Whether more samples are wanted.
+  bool Add(std::span<const TensorView> sample) {
+    if (IsAlreadyQuantized()) return false;
+    if (!graph_) Start(sample);
+    if (result_.calibrated.empty()) return false;
+    if (!calibrator_) {
+      calibrator_.emplace(*graph_, quantize::ObservedValues(*graph_, plan_), options_.run);
+    }
+    calibrator_->Add(sample);
+    return true;
+  }
+
+  ConvertResult Finish() {
+    if (IsAlreadyQuantized()) return std::move(result_);
+    if (!graph_) Start(DefaultSample());
+    if (!result_.learned_ranges && options_.io == IoType::kQuantized) {
+      Fail(
+          "the model has no FakeQuant nodes, so it stays float and cannot have quantized inputs "
+          "and outputs. Use `octavo quantize`");
+    }
+    Module converted = module_;
+    converted.graphs[0] = result_.learned_ranges ? IntegerGraph() : *graph_;
+    result_.model = ModelAccess::Wrap(std::move(converted));
+    return std::move(result_);
+  }
+
+ private:
+  // Such a model came from a .tflite file, and stays as it is.
+  bool IsAlreadyQuantized() const {
+    return std::ranges::any_of(original_.values,
+                               [](const Value& value) { return !value.type.quantization.empty(); });
+  }
+
+  std::vector<TensorView> DefaultSample() const {
+    quantize::RequireQuantizable(original_);
+    const std::vector<bool> decides = InputsThatDecideShapes(original_);
+    std::vector<TensorView> sample;
+    for (const ValueId id : original_.inputs) {
+      const Value& input = original_.values[id];
+      if (input.open_rank || decides[sample.size()]) {
+        Fail("input {} leaves the model's shapes unknown: give a sample with --data",
+             Quoted(input.name));
+      }
+      sample.push_back({input.type.dtype, input.type.shape});
+    }
+    return sample;
+  }
+
+  void Start(std::span<const TensorView> sample) {
+    quantize::RequireQuantizable(original_);
+    graph_ = quantize::Prepare(original_, sample, options_.run.max_memory);
+    if (result_.learned_ranges) {
+      plan_ = quantize::MakeLearnedPlan(*graph_, original_, options_.io, result_.warnings);
+      std::set<ValueId> groups;
+      for (const ValueId id : quantize::ValuesWithoutRange(*graph_, plan_)) {
+        if (groups.insert(plan_.groups[id]).second) {
+          result_.calibrated.push_back(graph_->values[id].name);
+        }
+      }
+    }
+    quantize::RequireTfliteForm(*graph_);
+  }
+
+  Graph IntegerGraph() {
+    std::vector<quantize::Range> ranges(graph_->values.size());
+    if (calibrator_) {
+      ranges = calibrator_->Finish();
+      result_.samples = calibrator_->samples();
+    } else if (!result_.calibrated.empty()) {
+      std::string names;
+      for (const std::string& name : result_.calibrated) {
+        names += (names.empty() ? "" : ", ") + Quoted(name);
+      }
+      Fail("training left no range for {}: give samples of the model's input with --data", names);
+    }
+    result_.float_layers = FloatLayers(*graph_, plan_);
+    Graph graph =
+        quantize::Rewrite(*graph_, quantize::ChooseParameters(*graph_, plan_, ranges, {}));
+    quantize::ResolveGrids(graph);
+    return graph;
+  }
+
+  const Module& module_;
+  const ConvertOptions& options_;
+  Graph original_;
+  ConvertResult result_;
+  std::optional<Graph> graph_;
+  quantize::Plan plan_;
+  std::optional<quantize::Calibrator> calibrator_;
+};
+
+}  // namespace
+
+ConvertResult Convert(const Model& model, const ConvertOptions& options) {
+  return InContext(ModelAccess::Unwrap(model).source, [&] { return Job(model, options).Finish(); });
+}
+
+ConvertResult Convert(const Model& model, SampleStream& samples, const ConvertOptions& options) {
+  Job job(model, options);
+  FeedSamples(model, samples, options.progress,
+              [&](std::span<const TensorView> sample) { return job.Add(sample); });
+  return InContext(ModelAccess::Unwrap(model).source, [&] { return job.Finish(); });
+}
+
+}  // namespace octavo

@@ -1,0 +1,156 @@
+#include "passes/fuse.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "base/function_ref.h"
+#include "ops/arithmetic.h"
+#include "ops/conversion.h"
+#include "ops/convolution.h"
+#include "passes/clamps.h"
+
+namespace octavo {
+namespace {
+
+bool IsFloatConstant(const Graph& graph, ValueId id) {
+  return graph.values[id].is_constant() && graph.values[id].type.dtype == DataType::kFloat32;
+}
+
+bool IsCopy(const Graph& graph, const Node& node) {
+  if (node.op != &ops::kCast && node.op != &ops::kQuantize) return false;
+  const TensorType& operand = graph.values[node.inputs[0]].type;
+  const TensorType& result = graph.values[node.outputs[0]].type;
+  return operand.dtype == result.dtype && operand.quantization == result.quantization;
+}
+
+// `absorb` makes a producer do the work of the only node that reads its result, if it can.
+void FuseIntoProducers(Graph& graph, FunctionRef<bool(Node& producer, const Node& node)> absorb) {
+  const std::vector<int> readers = CountReaders(graph);
+  std::map<ValueId, size_t> producers;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const auto absorbed = std::ranges::find_if(node.inputs, [&](ValueId id) {
+      return producers.contains(id) && readers[id] == 1 &&
+             absorb(graph.nodes[producers.at(id)], node);
+    });
+    const size_t index =
+        absorbed == node.inputs.end() ? graph.nodes.size() : producers.at(*absorbed);
+    for (const ValueId id : node.outputs) producers[id] = index;
+    if (index == graph.nodes.size()) {
+      graph.nodes.push_back(std::move(node));
+    } else {
+      std::ranges::replace(graph.nodes[index].outputs, *absorbed, node.outputs[0]);
+    }
+  }
+}
+
+class LayerFuser {
+ public:
+  LayerFuser(Graph& graph, const Graph& checked, uint64_t max_memory)
+      : graph_(graph), checked_(checked), memory_left_(max_memory) {}
+
+  bool Absorb(Node& producer, const Node& node) {
+    if (IsCopy(graph_, node)) return true;
+    ops::Activation* activation = FusedActivation(producer);
+    if (activation == nullptr || *activation != ops::Activation::kNone ||
+        graph_.values[producer.outputs[0]].type.dtype != DataType::kFloat32) {
+      return false;
+    }
+    if (LoneActivation(node) != ops::Activation::kNone) {
+      *activation = LoneActivation(node);
+      return true;
+    }
+    if (!AbsorbConstant(producer, node)) return false;
+    *activation = *FusedActivation(node);
+    return true;
+  }
+
+ private:
+  // If `node` only adds, subtracts or multiplies by a constant for each channel of `layer`, moves
+  // that into the layer's bias and weights.
+  bool AbsorbConstant(Node& layer, const Node& node) {
+    if (node.op != &ops::kAdd && node.op != &ops::kSub && node.op != &ops::kMul) return false;
+    const bool layer_first = node.inputs[0] == layer.outputs[0];
+    const ValueId other = node.inputs[layer_first ? 1 : 0];
+    if (!HasFloatWeights(graph_, layer) || !IsFloatConstant(graph_, other) ||
+        (layer.has_input(kBiasSlot) && !IsFloatConstant(graph_, layer.inputs[kBiasSlot])) ||
+        (node.op == &ops::kSub && !layer_first)) {
+      return false;
+    }
+    const Shape result = checked_.values[layer.outputs[0]].type.shape;
+    const std::span<const float> terms = graph_.values[other].values<float>();
+    const Shape shape = graph_.values[other].type.shape;
+    const bool per_channel =
+        terms.size() == 1 || (shape.count() == result.back() && shape.back() == result.back());
+    if (!per_channel || checked_.values[node.outputs[0]].type.shape != result) return false;
+    if (node.op == &ops::kMul && !ScaleWeights(layer, terms)) return false;
+
+    std::vector<float> bias(result.back());
+    if (layer.has_input(kBiasSlot)) {
+      std::ranges::copy(graph_.values[layer.inputs[kBiasSlot]].values<float>(), bias.begin());
+    }
+    for (size_t channel = 0; channel < bias.size(); ++channel) {
+      const float term = terms[channel % terms.size()];
+      bias[channel] = node.op == &ops::kMul
+                          ? bias[channel] * term
+                          : bias[channel] + (node.op == &ops::kSub ? -term : term);
+    }
+    layer.inputs.resize(std::max(layer.inputs.size(), kBiasSlot + 1), kAbsent);
+    layer.inputs[kBiasSlot] =
+        AddConstant(graph_, graph_.values[other].name, {result.back()}, std::move(bias));
+    return true;
+  }
+
+  bool ScaleWeights(Node& layer, std::span<const float> factors) {
+    const Value weights = graph_.values[layer.inputs[kWeightsSlot]];
+    const Shape& shape = weights.type.shape;
+    if (weights.type.byte_size() > memory_left_ ||
+        !std::ranges::all_of(factors, [](float factor) { return std::isfinite(factor); })) {
+      return false;
+    }
+    memory_left_ -= weights.type.byte_size();
+    const std::span<const float> original = weights.values<float>();
+    const size_t length =
+        Shape(std::span(shape.begin() + ChannelAxis(layer) + 1, shape.end())).count();
+    std::vector<float> scaled(original.size());
+    for (size_t start = 0; start < scaled.size(); start += length) {
+      const float factor = factors[start / length % factors.size()];
+      for (size_t i = start; i < start + length; ++i) scaled[i] = original[i] * factor;
+    }
+    layer.inputs[kWeightsSlot] = AddConstant(graph_, weights.name, shape, std::move(scaled));
+    return true;
+  }
+
+  Graph& graph_;
+  const Graph& checked_;
+  uint64_t memory_left_;
+};
+
+}  // namespace
+
+int ChannelAxis(const Node& node) { return node.op == &ops::kDepthwiseConv2D ? 3 : 0; }
+
+bool HasFloatWeights(const Graph& graph, const Node& node) {
+  return node.op->scales == ScaleRule::kWeighted &&
+         IsFloatConstant(graph, node.inputs[kWeightsSlot]);
+}
+
+ValueId AddConstant(Graph& graph, std::string name, const Shape& shape, std::vector<float> values) {
+  return graph.Add({.name = std::move(name),
+                    .type = {DataType::kFloat32, shape},
+                    .data = SharedBytes(std::move(values))});
+}
+
+void FuseCopies(Graph& graph) {
+  FuseIntoProducers(graph,
+                    [&](Node& /*producer*/, const Node& node) { return IsCopy(graph, node); });
+}
+
+void FuseLayers(Graph& graph, const Graph& checked, uint64_t max_memory) {
+  LayerFuser fuser(graph, checked, max_memory);
+  FuseIntoProducers(graph,
+                    [&](Node& producer, const Node& node) { return fuser.Absorb(producer, node); });
+}
+
+}  // namespace octavo

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+// These passes merge a node into the one before it, where nothing else reads the tensor between
+// them. So every output of the graph survives, and values keep their ids.
+namespace octavo {
+
+// The operands of a node with ScaleRule::kWeighted.
+inline constexpr size_t kWeightsSlot = 1;
+inline constexpr size_t kBiasSlot = 2;
+
+// The axis of the weights that runs over the result's channels.
+int ChannelAxis(const Node& node);
+
+// Whether the node is such a layer, and its weights are a float32 constant.
+bool HasFloatWeights(const Graph& graph, const Node& node);
+
+ValueId AddConstant(Graph& graph, std::string name, const Shape& shape, std::vector<float> values);
+
+// Merges casts and requantizations that change nothing.
+void FuseCopies(Graph& graph);
+
+// Also merges clamps into float nodes, and into float layers the constants that multiply or shift
+// each channel, as a bias or a batch norm does. `checked` is the graph after Specialize, and may be
+// `graph` itself. Weights are left as they are once their copies would pass `max_memory` bytes.
+void FuseLayers(Graph& graph, const Graph& checked, uint64_t max_memory);
+
+}  // namespace octavo
