@@ -13,7 +13,7 @@ namespace octavo {
 
 enum class WeightType { kInt8, kInt4 };
 enum class ActivationType { kInt8, kUint8, kInt16 };
-enum class IoType { kFloat, kQuantized };
+enum class IoType { kFloat, kInteger };
 
 struct QuantizeOptions {
   WeightType weights = WeightType::kInt8;

@@ -114,7 +114,7 @@ void BindOptions(nb::module_& module) {
       .value("int16", ActivationType::kInt16);
   nb::enum_<IoType>(module, "IoType")
       .value("float", IoType::kFloat)
-      .value("quantized", IoType::kQuantized);
+      .value("quantized", IoType::kInteger);
 }
 
 void BindTensorInfo(nb::module_& module) {

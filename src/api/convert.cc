@@ -21,9 +21,9 @@ namespace {
 
 // One conversion of a model's main graph. Like a quantization, it starts with the first sample. If
 // there is none, the inputs' default shapes serve.
-class Job {
+class ConversionJob {
  public:
-  Job(const Model& model, const ConvertOptions& options)
+  ConversionJob(const Model& model, const ConvertOptions& options)
       : module_(ModelAccess::Unwrap(model)),
         options_(options),
         original_(module_.graphs[0]),
@@ -47,7 +47,7 @@ class Job {
   ConvertResult Finish() {
     if (IsAlreadyQuantized()) return std::move(result_);
     if (!graph_) Start(DefaultSample());
-    if (!result_.learned_ranges && options_.io == IoType::kQuantized) {
+    if (!result_.learned_ranges && options_.io == IoType::kInteger) {
       Fail(
           "the model has no FakeQuant nodes, so it stays float and cannot have quantized inputs "
           "and outputs. Use `octavo quantize`");
@@ -126,11 +126,12 @@ class Job {
 }  // namespace
 
 ConvertResult Convert(const Model& model, const ConvertOptions& options) {
-  return InContext(ModelAccess::Unwrap(model).source, [&] { return Job(model, options).Finish(); });
+  return InContext(ModelAccess::Unwrap(model).source,
+                   [&] { return ConversionJob(model, options).Finish(); });
 }
 
 ConvertResult Convert(const Model& model, SampleStream& samples, const ConvertOptions& options) {
-  Job job(model, options);
+  ConversionJob job(model, options);
   FeedSamples(model, samples, options.progress,
               [&](std::span<const TensorView> sample) { return job.Add(sample); });
   return InContext(ModelAccess::Unwrap(model).source, [&] { return job.Finish(); });

@@ -138,7 +138,7 @@ void AddRunning(Command& command, RunOptions& options) {
 
 void AddIoType(Command& command, IoType& io) {
   command.Choice("--io", "The type of inputs and outputs (default: float)",
-                 {{"float", IoType::kFloat}, {"quantized", IoType::kQuantized}}, io);
+                 {{"float", IoType::kFloat}, {"quantized", IoType::kInteger}}, io);
 }
 
 void AddQuantize(CLI::App& app, Arguments& arguments) {

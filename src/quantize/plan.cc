@@ -156,7 +156,7 @@ std::vector<ValueId> ListIntegerValues(const Graph& graph, const Plan& plan,
 
 Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
   const DataType wanted = ToDataType(options.activations);
-  Plan plan{.io = options.io == IoType::kQuantized ? wanted : DataType::kFloat32};
+  Plan plan{.io = options.io == IoType::kInteger ? wanted : DataType::kFloat32};
   std::vector<Role> roles;
   for (const Node& node : graph.nodes) {
     const DataType type = IntegerType(graph, node, wanted);

@@ -177,7 +177,7 @@ TEST_F(QuantizeTest, OnlyAGlobalPoolGetsItsOwnScale) {
   Output(Add(ops::kAveragePool2D, ops::Pool{.filter = {8, 8}}, {image}, kFloat));
   ExpectClose(38);
   Output(Add(ops::kAveragePool2D, ops::Pool{.filter = {8, 7}}, {image}, kFloat));
-  EXPECT_THAT(Layers({.io = IoType::kQuantized}),
+  EXPECT_THAT(Layers({.io = IoType::kInteger}),
               ElementsAre("RESHAPE int8", "MEAN int8", "AVERAGE_POOL_2D int8"));
 }
 
@@ -190,7 +190,7 @@ TEST_F(QuantizeTest, RequantizesDynamicRangeWeights) {
 
 TEST_F(QuantizeTest, QuantizedIoLeavesNoConversions) {
   Output(Flatten(Dense(x)));
-  EXPECT_THAT(Layers({.activations = ActivationType::kUint8, .io = IoType::kQuantized}),
+  EXPECT_THAT(Layers({.activations = ActivationType::kUint8, .io = IoType::kInteger}),
               ElementsAre("FULLY_CONNECTED uint8", "RESHAPE uint8"));
 }
 
@@ -208,7 +208,7 @@ TEST_F(QuantizeTest, DoesNotRoundAnInputJustToTakeItsLogarithm) {
   Output(Dense(Add(ops::kLog, NoAttributes{}, {x}, kFloat)));
   ExpectClose(30);
   EXPECT_EQ(Quantized().float_layers.at(0).op, "LOG");
-  EXPECT_EQ(Layers({.io = IoType::kQuantized}).front(), "LOG int8");
+  EXPECT_EQ(Layers({.io = IoType::kInteger}).front(), "LOG int8");
 }
 
 TEST_F(QuantizeTest, LookupCoversRowsThatNoSampleReads) {

@@ -290,7 +290,7 @@ void MoveBlocks(Importer& node) {
   node.Finish(kOp, ops::Blocks{SmallInteger(node, "block_size")}, node.Inputs(1));
 }
 
-constexpr auto kMappings = std::to_array<Mapping>({
+constexpr auto kFloatTable = std::to_array<Mapping>({
     {"Abs", Plain<ops::kAbs, 1>},
     {"Add", Plain<ops::kAdd, 2, ops::Arithmetic>},
     {"AddN", AddN},
@@ -396,6 +396,6 @@ constexpr auto kMappings = std::to_array<Mapping>({
 
 }  // namespace
 
-std::span<const Mapping> FloatMappings() { return kMappings; }
+std::span<const Mapping> FloatMappings() { return kFloatTable; }
 
 }  // namespace octavo::graphdef

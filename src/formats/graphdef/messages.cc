@@ -19,10 +19,19 @@ using protobuf::ForEachField;
 enum GraphField { kGraphNode = 1, kGraphVersions = 4 };
 enum VersionsField { kProducer = 1 };
 enum NodeField { kNodeName = 1, kNodeOp = 2, kNodeInput = 3, kNodeAttribute = 5 };
-enum EntryField { kKey = 1, kValue = 2 };
-enum AttributeField { kList = 1, kText, kInteger, kFloat, kFlag, kType, kShape, kTensor };
-enum ShapeField { kAxis = 2, kUnknownRank = 3 };
-enum AxisField { kSize = 1 };
+enum EntryField { kEntryKey = 1, kEntryValue = 2 };
+enum AttributeField {
+  kListValue = 1,
+  kTextValue,
+  kIntegerValue,
+  kFloatValue,
+  kFlagValue,
+  kTypeValue,
+  kShapeValue,
+  kTensorValue
+};
+enum ShapeField { kShapeAxis = 2, kUnknownRank = 3 };
+enum AxisField { kAxisSize = 1 };
 enum TensorField {
   kTensorType = 1,
   kTensorShape = 2,
@@ -66,9 +75,9 @@ std::optional<Shape> ReadShape(const Field& stored) {
   bool unknown_rank = false;
   ForEachField(stored.Bytes(), [&](const Field& field) {
     if (field.number() == kUnknownRank) unknown_rank = field.Integer() != 0;
-    if (field.number() != kAxis) return;
+    if (field.number() != kShapeAxis) return;
     int64_t size = 0;
-    ForEachField(field.Bytes(), kSize, [&](const Field& given) { size = given.Integer(); });
+    ForEachField(field.Bytes(), kAxisSize, [&](const Field& given) { size = given.Integer(); });
     shape.push_back(size);
   });
   return unknown_rank ? std::nullopt : std::optional(shape);
@@ -148,8 +157,8 @@ void AddAttribute(std::string_view entry, Attributes& attributes) {
   std::string_view name;
   std::string_view value;
   ForEachField(entry, [&](const Field& field) {
-    if (field.number() == kKey) name = field.Bytes();
-    if (field.number() == kValue) value = field.Bytes();
+    if (field.number() == kEntryKey) name = field.Bytes();
+    if (field.number() == kEntryValue) value = field.Bytes();
   });
   attributes.Add(name, value);
 }
@@ -191,26 +200,26 @@ Result Attributes::Get(std::string_view name, uint32_t number, Result fallback,
 }
 
 int64_t Attributes::Integer(std::string_view name, int64_t fallback) const {
-  return Get(name, kInteger, fallback, [](const Field& field) { return field.Integer(); });
+  return Get(name, kIntegerValue, fallback, [](const Field& field) { return field.Integer(); });
 }
 
 float Attributes::Float(std::string_view name, float fallback) const {
-  return Get(name, kFloat, fallback, [](const Field& field) { return field.Float(); });
+  return Get(name, kFloatValue, fallback, [](const Field& field) { return field.Float(); });
 }
 
 bool Attributes::Flag(std::string_view name, bool fallback) const {
-  return Get(name, kFlag, fallback, [](const Field& field) { return field.Integer() != 0; });
+  return Get(name, kFlagValue, fallback, [](const Field& field) { return field.Integer() != 0; });
 }
 
 std::string_view Attributes::Text(std::string_view name, std::string_view fallback) const {
-  return Get(name, kText, fallback, [](const Field& field) { return field.Bytes(); });
+  return Get(name, kTextValue, fallback, [](const Field& field) { return field.Bytes(); });
 }
 
 std::vector<int64_t> Attributes::Integers(std::string_view name,
                                           std::vector<int64_t> fallback) const {
-  return Get(name, kList, std::move(fallback), [](const Field& list) {
+  return Get(name, kListValue, std::move(fallback), [](const Field& list) {
     std::vector<int64_t> integers;
-    ForEachField(list.Bytes(), kInteger, [&](const Field& field) {
+    ForEachField(list.Bytes(), kIntegerValue, [&](const Field& field) {
       field.ForEachInteger([&](int64_t integer) { integers.push_back(integer); });
     });
     return integers;
@@ -218,16 +227,16 @@ std::vector<int64_t> Attributes::Integers(std::string_view name,
 }
 
 DataType Attributes::Type(std::string_view name, DataType fallback) const {
-  return Get(name, kType, fallback, [](const Field& field) { return ReadType(field).dtype; });
+  return Get(name, kTypeValue, fallback, [](const Field& field) { return ReadType(field).dtype; });
 }
 
 std::optional<Shape> Attributes::Sizes(std::string_view name) const {
-  return Get(name, kShape, std::optional<Shape>(), ReadShape);
+  return Get(name, kShapeValue, std::optional<Shape>(), ReadShape);
 }
 
 Value Attributes::Tensor(std::string_view name, const SharedBytes& file,
                          uint64_t& bytes_left) const {
-  Value value = Get(name, kTensor, Value(), [&](const Field& field) {
+  Value value = Get(name, kTensorValue, Value(), [&](const Field& field) {
     return ReadTensor(field.Bytes(), file, bytes_left);
   });
   if (!value.is_constant()) Fail("attribute {} is missing", Quoted(name));
