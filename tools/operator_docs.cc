@@ -55,6 +55,17 @@ LiteRT runs too. With none it stays in float32, and one that lacks uint8 takes i
 | --- | --- | --- | --- | --- |
 )";
 
+constexpr const char* kRangeIntroduction = R"(
+## Range operators
+
+Frozen TensorFlow graphs may also have these, whose integer results are those of TensorFlow 2.19.
+Its quint8, qint8 and qint32 are uint8, int8 and int32 here. [Range operators](range-operators.md)
+explains them.
+
+| Operator | Runs on | Notes |
+| --- | --- | --- |
+)";
+
 std::string_view RuleName(ScaleRule rule) {
   switch (rule) {
     case ScaleRule::kCalibrated:
@@ -93,6 +104,10 @@ std::string Page() {
     page += Format("| `{}` | {} | {} | {} | {} |\n", op->name,
                    op->types.bits == kAnyType.bits ? "any" : ToString(op->types), ToString(forms),
                    forms.bits == 0 ? "" : RuleName(op->scales), op->notes);
+  }
+  page += kRangeIntroduction;
+  for (const OpDef* op : ops::RangeOperators()) {
+    page += Format("| `{}` | {} | {} |\n", op->name, ToString(op->types), op->notes);
   }
   return page;
 }

@@ -10,43 +10,20 @@
 namespace octavo::ops {
 namespace {
 
-// Checks that the operands differ at most in their size along `free_axis`, and sums that size.
-int64_t CheckParts(const Inference& types, int free_axis) {
-  const TensorType& first = types.Input(0, "input");
-  types.Declared(0, {.types = first.dtype});
-  int64_t total = 0;
-  for (size_t index = 0; index < types.input_count(); ++index) {
-    const TensorType& part =
-        types.Input(index, "input", {.rank = first.shape.rank(), .types = first.dtype});
-    if (first.dtype != DataType::kUint8 && ScalesDiffer(part, types.Declared())) {
-      Fail("input {} has another scale or zero point than the output, which only uint8 may", index);
-    }
-    for (int axis = 0; axis < part.shape.rank(); ++axis) {
-      if (axis == free_axis) {
-        total += part.shape[axis];
-      } else if (part.shape[axis] != first.shape[axis]) {
-        Fail("input {} has shape {}, which does not fit the first input's {}", index,
-             ToString(part.shape), ToString(first.shape));
-      }
-    }
-  }
-  return total;
-}
-
 void InferConcatenation(const AlongAxis& along, Inference& types) {
   const TensorType& first = types.Input(0, "input");
   // Scalars join into a vector.
   const bool scalars = first.shape.rank() == 0;
   Shape shape = scalars ? Shape{1} : first.shape;
   const int axis = ResolveAxis(along.axis, shape.rank());
-  const int64_t total = CheckParts(types, axis);
+  const int64_t total = CheckParts(types, 0, types.input_count(), axis);
   shape[axis] = scalars ? static_cast<int64_t>(types.input_count()) : total;
   types.SetOutput(0, first.dtype, shape);
 }
 
 void InferPack(const AlongAxis& along, Inference& types) {
   const TensorType& first = types.Input(0, "input");
-  CheckParts(types, -1);
+  CheckParts(types, 0, types.input_count(), -1);
   const int axis = ResolveAxis(along.axis, first.shape.rank() + 1);
   types.SetOutput(0, first.dtype,
                   InsertAxis(first.shape, axis, static_cast<int64_t>(types.input_count())));
@@ -88,6 +65,28 @@ void JoinReference(const AlongAxis& along, const Call& call) {
 }
 
 }  // namespace
+
+int64_t CheckParts(const Inference& types, size_t begin, size_t end, int free_axis) {
+  const TensorType& first = types.Input(begin, "input");
+  types.Declared(0, {.types = first.dtype});
+  int64_t total = 0;
+  for (size_t index = begin; index < end; ++index) {
+    const TensorType& part =
+        types.Input(index, "input", {.rank = first.shape.rank(), .types = first.dtype});
+    if (first.dtype != DataType::kUint8 && ScalesDiffer(part, types.Declared())) {
+      Fail("input {} has another scale or zero point than the output, which only uint8 may", index);
+    }
+    for (int axis = 0; axis < part.shape.rank(); ++axis) {
+      if (axis == free_axis) {
+        total += part.shape[axis];
+      } else if (part.shape[axis] != first.shape[axis]) {
+        Fail("input {} has shape {}, which does not fit the first input's {}", index,
+             ToString(part.shape), ToString(first.shape));
+      }
+    }
+  }
+  return total;
+}
 
 constexpr OpDef kConcatenation =
     DefineOp<AlongAxis, InferConcatenation, JoinReference>(Movement("CONCATENATION"));

@@ -13,4 +13,8 @@ extern const OpDef kConcatenation;
 // The same for operands of one shape, along a new axis.
 extern const OpDef kPack;
 
+// Checks that the operands from `begin` up to `end` differ at most in their size along `free_axis`,
+// and sums that size.
+int64_t CheckParts(const Inference& types, size_t begin, size_t end, int free_axis);
+
 }  // namespace octavo::ops

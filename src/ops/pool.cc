@@ -42,6 +42,10 @@ struct Average {
   }
 };
 
+struct TruncatedAverage : Average<uint8_t> {
+  uint8_t Finish() const { return static_cast<uint8_t>(sum / count); }
+};
+
 template <class T>
 struct Largest {
   T largest = std::numeric_limits<T>::lowest();
@@ -93,6 +97,10 @@ void L2PoolReference(const Pool& pool, const Call& call) {
   ReduceWindows<float, RootMeanSquare>(pool, call.Input(0), call.Output());
 }
 
+void TruncatedPoolReference(const Pool& pool, const Call& call) {
+  ReduceWindows<uint8_t, TruncatedAverage>(pool, call.Input(0), call.Output());
+}
+
 }  // namespace
 
 constexpr OpDef kAveragePool2D = DefineOp<Pool, InferPool, PoolReference<Average>>(
@@ -103,5 +111,7 @@ constexpr OpDef kMaxPool2D = DefineOp<Pool, InferPool, PoolReference<Largest>>(
 
 constexpr OpDef kL2Pool2D = DefineOp<Pool, InferL2Pool, L2PoolReference>(
     {.name = "L2_POOL_2D", .types = DataType::kFloat32});
+
+constexpr OpDef kTruncatedAveragePool2D = DefineOp<Pool, InferPool, TruncatedPoolReference>({});
 
 }  // namespace octavo::ops

@@ -19,5 +19,7 @@ struct Pool {
 extern const OpDef kAveragePool2D;
 extern const OpDef kMaxPool2D;
 extern const OpDef kL2Pool2D;
+// What QuantizedAvgPool does to its uint8 codes: an average that rounds down. No file names it.
+extern const OpDef kTruncatedAveragePool2D;
 
 }  // namespace octavo::ops

@@ -10,6 +10,7 @@
 #include "ops/convolution.h"
 #include "ops/curve.h"
 #include "ops/detection.h"
+#include "ops/fake_quant.h"
 #include "ops/fully_connected.h"
 #include "ops/gather.h"
 #include "ops/logic.h"
@@ -17,6 +18,9 @@
 #include "ops/normalization.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/range_arithmetic.h"
+#include "ops/range_conversion.h"
+#include "ops/range_selection.h"
 #include "ops/ranking.h"
 #include "ops/rectifier.h"
 #include "ops/reduction.h"
@@ -146,6 +150,34 @@ std::span<const OpDef* const> AllOperators() {
       &kFloor,
       &kCeil,
       &kRound,
+  });
+  return kTable;
+}
+
+std::span<const OpDef* const> RangeOperators() {
+  static constexpr auto kTable = std::to_array<const OpDef*>({
+      &kQuantizeV2,
+      &kDequantizeRange,
+      &kRequantize,
+      &kRequantizationRange,
+      &kQuantizeDownAndShrinkRange,
+      &kQuantizedConv2D,
+      &kQuantizedMatMul,
+      &kQuantizedMul,
+      &kQuantizedAdd,
+      &kQuantizedBiasAdd,
+      &kQuantizedRelu,
+      &kQuantizedRelu6,
+      &kQuantizedMaxPool,
+      &kQuantizedAvgPool,
+      &kQuantizedReshape,
+      &kQuantizedConcat,
+      &kFakeQuantWithMinMaxArgs,
+      &kFakeQuantWithMinMaxVars,
+      &kFakeQuantWithMinMaxVarsPerChannel,
+      &kFakeQuantWithMinMaxArgsGradient,
+      &kFakeQuantWithMinMaxVarsGradient,
+      &kFakeQuantWithMinMaxVarsPerChannelGradient,
   });
   return kTable;
 }

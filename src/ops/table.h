@@ -6,7 +6,10 @@
 
 namespace octavo::ops {
 
-// Every operator that Octavo runs.
+// Every .tflite operator that Octavo runs.
 std::span<const OpDef* const> AllOperators();
+
+// TensorFlow's operators on tensors with a min and a max, which only frozen graphs have.
+std::span<const OpDef* const> RangeOperators();
 
 }  // namespace octavo::ops

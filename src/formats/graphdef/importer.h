@@ -84,5 +84,6 @@ struct Mapping {
 
 // Each family is a file of its own.
 std::span<const Mapping> FloatMappings();
+std::span<const Mapping> RangeMappings();
 
 }  // namespace octavo::graphdef

@@ -32,7 +32,7 @@ bool IsPlaceholder(const NodeDef& node) {
 }
 
 const Mapping* FindMapping(std::string_view op) {
-  for (const auto family : {FloatMappings}) {
+  for (const auto family : {FloatMappings, RangeMappings}) {
     for (const Mapping& mapping : family()) {
       if (mapping.name == op) return &mapping;
     }
