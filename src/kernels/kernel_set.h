@@ -8,6 +8,7 @@
 #include "kernels/pairs.h"
 #include "kernels/pooling.h"
 #include "kernels/product.h"
+#include "kernels/ranges.h"
 #include "kernels/resize.h"
 #include "kernels/staging.h"
 #include "kernels/winograd.h"
@@ -30,6 +31,7 @@ struct KernelSet {
   const ElementwiseKernels& elementwise;
   const PoolingKernels& pooling;
   const ResizeKernels& resize;
+  const RangeKernels& ranges;
 };
 
 // Spare bytes after a scratch buffer, for kernels that finish their last vector there.

@@ -11,6 +11,7 @@
 #include "ops/resize.h"
 #include "runtime/layers/layer_step.h"
 #include "runtime/steps/flat.h"
+#include "runtime/steps/ranges.h"
 #include "runtime/steps/steps.h"
 
 namespace octavo {
@@ -70,7 +71,7 @@ std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node) {
     return MakeFlatStep(lowering, std::move(*op));
   }
   const auto* rule = std::ranges::find(kRules, node.op, &Rule::op);
-  return rule == kRules.end() ? nullptr : rule->lower(lowering, node);
+  return rule == kRules.end() ? LowerRangeOperator(lowering, node) : rule->lower(lowering, node);
 }
 
 bool IsAlias(const Node& node) {

@@ -30,6 +30,7 @@ class Lowering {
   Lowering(const Graph& graph, const kernels::KernelSet& kernels, int threads,
            MemoryBudget& budget);
 
+  const Graph& graph() const { return graph_; }
   const kernels::KernelSet& kernels() const { return kernels_; }
   int threads() const { return threads_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }

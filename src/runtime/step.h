@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/bytes.h"
 #include "base/thread_pool.h"
 #include "graph/graph.h"
@@ -16,7 +17,8 @@ namespace octavo {
 
 // Everything that changes during a run. It belongs to whoever runs the program.
 struct Workspace {
-  Workspace(int threads, uint64_t max_memory) : pool(threads), reference_scratch(max_memory) {}
+  Workspace(int threads, uint64_t limit)
+      : max_memory(limit), pool(threads), reference_scratch(limit) {}
 
   template <class T = std::byte>
   const T* Read(ValueId id) const {
@@ -28,6 +30,12 @@ struct Workspace {
   }
   // At least Step::scratch_bytes, starting on a cache line.
   std::byte* Scratch(int thread) const { return scratch.data() + thread * scratch_stride; }
+  // For a step that learns only during the run how much it needs.
+  void GrowScratch(size_t bytes) {
+    scratch_stride = std::max<size_t>(scratch_stride, RoundUp(bytes, kCacheLine));
+    const size_t total = scratch_stride * pool.size();
+    if (total > scratch.size()) scratch = AlignedBuffer(total);
+  }
 
   // ThreadPool::Run, or a plain loop if the step was planned for one thread.
   void ForEach(int64_t count, int64_t threads, ThreadPool::Task task) {
@@ -35,6 +43,7 @@ struct Workspace {
     for (int64_t index = 0; index < count; ++index) task(index, 0);
   }
 
+  uint64_t max_memory;
   ThreadPool pool;
   // Where each value's elements are, by id.
   std::vector<const std::byte*> tensors;

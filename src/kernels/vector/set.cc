@@ -12,9 +12,10 @@ extern const OutputKernels kOutput;
 extern const ElementwiseKernels kElementwise;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
+extern const RangeKernels kRanges;
 
 extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,     kStaging,  kProduct,
                                    kPairs,          kDepthwise, kWinograd, kOutput,
-                                   kElementwise,    kPooling,   kResize};
+                                   kElementwise,    kPooling,   kResize,   kRanges};
 
 }  // namespace octavo::kernels::OCTAVO_SET

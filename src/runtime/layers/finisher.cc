@@ -22,6 +22,8 @@ Finisher::Finisher(const Lowering& lowering, const Layer& layer, const Channels&
     return;
   }
 
+  if (output_type_.dtype == DataType::kInt32) return;
+
   range_ = RangeOf(output_type_, stage_.bounds);
   if (range_.lowest != range_.zero_point) form_ = RescaleForm::kSigned;
   int32_t* initial = constants_.as<int32_t>();
@@ -53,7 +55,7 @@ void Finisher::SubtractFromInitial(int64_t position, int64_t amount) {
 }
 
 void Finisher::Finish(const Sums& sums, std::byte* pixel, int64_t stride) const {
-  if (output_type_.dtype == DataType::kFloat32) {
+  if (output_type_.dtype == DataType::kFloat32 || output_type_.dtype == DataType::kInt32) {
     kernels_.output.floats(reinterpret_cast<const float*>(sums.data), sums.stride, sums.rows,
                            channels_.count, reinterpret_cast<float*>(pixel) + channels_.first,
                            stride);

@@ -77,7 +77,7 @@ void DescribeConvolution(const Lowering& lowering, const Node& node, Layer& laye
   SetOutputStage(layer, convolution.activation, convolution.int32_sums && !depthwise,
                  ops::ConvolutionStage);
   FusePad(lowering, layer);
-  if (IsOneToOne(layer.rows) && IsOneToOne(layer.columns)) MakePixelwise(layer, layer.pixels());
+  FlattenIfPixelwise(layer);
 }
 
 void DescribeFullyConnected(const Node& node, Layer& layer) {
@@ -146,6 +146,10 @@ int64_t Layer::LargestSum(int64_t channel) const {
   int64_t total = 0;
   for (const int16_t weight : values) total += std::abs(weight);
   return total * LargestStep(*input_type);
+}
+
+void FlattenIfPixelwise(Layer& layer) {
+  if (IsOneToOne(layer.rows) && IsOneToOne(layer.columns)) MakePixelwise(layer, layer.pixels());
 }
 
 bool HasWeights(const Node& node) {

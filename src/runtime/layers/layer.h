@@ -59,6 +59,9 @@ struct Layer {
   int64_t LargestSum(int64_t channel) const;
 };
 
+// Makes one column of all the pixels, if each result reads only its own.
+void FlattenIfPixelwise(Layer& layer);
+
 bool HasWeights(const Node& node);
 
 // Nothing if the weights are not constant, or the kernels cannot give the exact result.

@@ -42,8 +42,7 @@ void LayerStep::Append(FlatOp op, ValueId own) {
   tails_.push_back({std::move(op), own});
 }
 
-void LayerStep::Run(Workspace& workspace) const {
-  const std::byte* input = workspace.Read(inputs[0]);
+void LayerStep::RunOn(const std::byte* input, Workspace& workspace) const {
   std::byte* output = workspace.Write(node->outputs[0]);
   // Rows are dealt out evenly, in the units that SplitIntoBands chose.
   const int64_t units = CeilDiv(rows_, row_multiple_);

@@ -26,7 +26,8 @@ struct Band {
 // elementwise work that follows is done on each band while it is still there.
 class LayerStep : public Step {
  public:
-  void Run(Workspace& workspace) const final;
+  void Run(Workspace& workspace) const final { RunOn(workspace.Read(inputs[0]), workspace); }
+  void RunOn(const std::byte* input, Workspace& workspace) const;
 
   // Makes `op` the next thing done to the results. Its operand `own` stands for them, and any other
   // has their shape.

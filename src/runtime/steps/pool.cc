@@ -2,11 +2,22 @@
 
 #include <algorithm>
 
+#include "ops/range_selection.h"
 #include "runtime/steps/parallel.h"
 #include "runtime/steps/steps.h"
 #include "runtime/steps/stored.h"
 
 namespace octavo {
+namespace {
+
+void TruncatedAverage(const kernels::PoolingKernels& kernels, const kernels::Patch& patch,
+                      int32_t* sums, std::byte* output) {
+  kernels.sum_stored(patch, kernels::Element::kUint8, 0, sums);
+  const auto cells = static_cast<int32_t>(patch.rows * patch.columns);
+  for (int64_t c = 0; c < patch.channels; ++c) output[c] = static_cast<std::byte>(sums[c] / cells);
+}
+
+}  // namespace
 
 std::unique_ptr<Step> LowerPool(const Lowering& lowering, const Node& node) {
   const auto& pool = node.get<ops::Pool>();
@@ -16,18 +27,21 @@ std::unique_ptr<Step> LowerPool(const Lowering& lowering, const Node& node) {
       PlaceWindow(pool.window, image.shape, pool.filter[0], pool.filter[1]);
   const int64_t cells =
       std::min(pool.filter[0], image.shape[1]) * std::min(pool.filter[1], image.shape[2]);
-  const bool average = node.op == &ops::kAveragePool2D;
+  const bool truncated = node.op == &ops::kQuantizedAvgPool;
+  const bool average = node.op == &ops::kAveragePool2D || truncated;
   const bool is_float = image.dtype == DataType::kFloat32;
   const auto element_bytes = static_cast<int64_t>(SizeOf(image.dtype));
   if (average && !is_float && cells << 8 * element_bytes > 1 << 23) return nullptr;
 
   const kernels::PoolingKernels& kernels = lowering.kernels().pooling;
-  const auto reduce = [&kernels, average, is_float, element = ElementOf(image.dtype),
+  const auto reduce = [&kernels, average, truncated, is_float, element = ElementOf(image.dtype),
                        real = RealBounds(pool.activation),
                        stored =
                            is_float ? Bounds<int32_t>{} : StoredBounds(pool.activation, result)](
-                          const kernels::Patch& patch, std::byte* output) {
-    if (is_float) {
+                          const kernels::Patch& patch, std::byte* scratch, std::byte* output) {
+    if (truncated) {
+      TruncatedAverage(kernels, patch, reinterpret_cast<int32_t*>(scratch), output);
+    } else if (is_float) {
       (average ? kernels.average_floats : kernels.largest_floats)(patch, real.lowest, real.highest,
                                                                   reinterpret_cast<float*>(output));
     } else {
@@ -38,7 +52,8 @@ std::unique_ptr<Step> LowerPool(const Lowering& lowering, const Node& node) {
 
   const int64_t channels = image.shape[3];
   const Units units{image.shape[0] * window.rows.output,
-                    static_cast<double>(result.shape.count()) * static_cast<double>(cells) / 6};
+                    static_cast<double>(result.shape.count()) * static_cast<double>(cells) / 6,
+                    truncated ? channels * sizeof(int32_t) : 0};
   return MakeParallelStep(lowering, node, "pool", units, [=](const Portion& portion) {
     const auto& [rows, columns] = window;
     const int64_t pixel_bytes = channels * element_bytes;
@@ -50,7 +65,7 @@ std::unique_ptr<Step> LowerPool(const Lowering& lowering, const Node& node) {
         const auto [left, right] = columns.Covered(column);
         reduce({portion.input + (first_pixel + left) * pixel_bytes, bottom - top, right - left,
                 columns.input * channels, channels, channels},
-               output);
+               portion.scratch, output);
       }
     }
   });

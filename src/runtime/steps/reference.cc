@@ -10,17 +10,7 @@ class ReferenceStep : public Step {
   explicit ReferenceStep(const Graph& graph) : graph_(graph) {}
 
   void Run(Workspace& workspace) const override {
-    workspace.operands.clear();
-    for (const ValueId id : node->inputs) {
-      workspace.operands.push_back(
-          id == kAbsent ? Operand{} : Operand{&graph_.values[id].type, workspace.Read(id)});
-    }
-    workspace.results.clear();
-    for (const ValueId id : node->outputs) {
-      workspace.results.push_back({&graph_.values[id].type, workspace.Write(id)});
-    }
-    node->op->reference(*node,
-                        Call(workspace.operands, workspace.results, workspace.reference_scratch));
+    node->op->reference(*node, MakeCall(graph_, *node, workspace));
   }
 
  private:
@@ -28,6 +18,19 @@ class ReferenceStep : public Step {
 };
 
 }  // namespace
+
+Call MakeCall(const Graph& graph, const Node& node, Workspace& workspace) {
+  workspace.operands.clear();
+  for (const ValueId id : node.inputs) {
+    workspace.operands.push_back(
+        id == kAbsent ? Operand{} : Operand{&graph.values[id].type, workspace.Read(id)});
+  }
+  workspace.results.clear();
+  for (const ValueId id : node.outputs) {
+    workspace.results.push_back({&graph.values[id].type, workspace.Write(id)});
+  }
+  return {workspace.operands, workspace.results, workspace.reference_scratch};
+}
 
 std::unique_ptr<Step> MakeReferenceStep(const Graph& graph, const Node& node) {
   auto step = std::make_unique<ReferenceStep>(graph);

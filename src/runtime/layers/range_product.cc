@@ -1,0 +1,184 @@
+// QuantizedConv2D and QuantizedMatMul, as layers that store their sums unrounded.
+//
+// The input's range may change with every run, so the layer is packed as if its zero point were 0,
+// and padding is code 0. That gives the sum of a * w over the taps that lie on the image. Taking
+// away the zero point times the sum of those taps' weights is then exact modulo 2^32 for any zero
+// point, also one outside 0..255. The weights and their range seldom change, so the step keeps the
+// layer that it packed last.
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <numeric>
+
+#include "ops/range_arithmetic.h"
+#include "runtime/layers/layer_step.h"
+#include "runtime/layers/stager.h"
+#include "runtime/steps/ranges.h"
+
+namespace octavo {
+namespace {
+
+// The taps of one window that lie on the image, as {begin, end}.
+std::array<int64_t, 2> TapsInside(const ops::WindowAxis& axis, int64_t position) {
+  std::array<int64_t, 2> taps = {0, axis.taps};
+  while (taps[0] < taps[1] && !axis.Inside(axis.Source(position, taps[0]))) ++taps[0];
+  while (taps[0] < taps[1] && !axis.Inside(axis.Source(position, taps[1] - 1))) --taps[1];
+  return taps;
+}
+
+// For each element of an output image, the sum of the weights that lie on the input. Neighbouring
+// rows with the same taps share their sums, so that only the borders add to the table.
+class WeightSums {
+ public:
+  WeightSums(const Lowering& lowering, const Layer& layer)
+      : row_size_(layer.columns.output * layer.output_channels) {
+    std::vector<std::array<int64_t, 2>> kinds;
+    for (int64_t row = 0; row < layer.rows.output; ++row) {
+      const std::array<int64_t, 2> taps = TapsInside(layer.rows, row);
+      if (!kinds.empty() && kinds.back() == taps) continue;
+      kinds.push_back(taps);
+      first_rows_.push_back(row);
+    }
+    sums_ = lowering.Allocate(kinds.size() * row_size_ * sizeof(uint32_t));
+
+    std::vector<int16_t> weights(layer.depth());
+    std::vector<uint32_t> tap_sums(layer.taps() * layer.output_channels);
+    for (int64_t channel = 0; channel < layer.output_channels; ++channel) {
+      layer.ReadWeights(channel, weights);
+      for (int64_t tap = 0; tap < layer.taps(); ++tap) {
+        const int16_t* first = &weights[tap * layer.input_channels];
+        tap_sums[tap * layer.output_channels + channel] =
+            std::accumulate(first, first + layer.input_channels, uint32_t{0});
+      }
+    }
+    for (size_t kind = 0; kind < kinds.size(); ++kind) {
+      AddRow(layer, kinds[kind], tap_sums, sums_.as<uint32_t>() + kind * row_size_);
+    }
+  }
+
+  int64_t row_size() const { return row_size_; }
+  const uint32_t* Row(int64_t row) const {
+    const auto kind = std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
+    return sums_.as<uint32_t>() + kind * row_size_;
+  }
+
+ private:
+  static void AddRow(const Layer& layer, std::array<int64_t, 2> row_taps,
+                     const std::vector<uint32_t>& tap_sums, uint32_t* sums) {
+    const int64_t channels = layer.output_channels;
+    for (int64_t column = 0; column < layer.columns.output; ++column, sums += channels) {
+      const auto [left, right] = TapsInside(layer.columns, column);
+      for (int64_t y = row_taps[0]; y < row_taps[1]; ++y) {
+        for (int64_t x = left; x < right; ++x) {
+          const uint32_t* tap = &tap_sums[(y * layer.columns.taps + x) * channels];
+          std::transform(sums, sums + channels, tap, sums, std::plus<>());
+        }
+      }
+    }
+  }
+
+  int64_t row_size_;
+  std::vector<int64_t> first_rows_;
+  AlignedBuffer sums_;
+};
+
+class RangeProductStep : public RangeStep {
+ public:
+  // `layer` lacks only its weights.
+  RangeProductStep(const Lowering& lowering, const Node& source, Layer layer)
+      : RangeStep(lowering, source, static_cast<double>(layer.output_type->shape.count()) / 5),
+        layer_(std::move(layer)),
+        weights_(lowering.value(source.inputs[1])) {
+    kernel = "range product";
+    multiply_adds = layer_.multiply_adds();
+  }
+
+ private:
+  struct Packed {
+    // With the zero point, and with a copy of the codes unless they are constant.
+    Value weights;
+    std::unique_ptr<LayerStep> step;
+    WeightSums sums;
+  };
+
+  void Compute(const RangeRun& run) const override {
+    const std::array<int64_t, 2> zero_points = ops::PrepareProduct(run.call);
+    // The kernels are exact for weights within +-255.
+    if (zero_points[1] < 0 || zero_points[1] > UINT8_MAX) {
+      return node->op->reference(*node, run.call);
+    }
+    const std::shared_ptr<const Packed> packed = Find(run, static_cast<int32_t>(zero_points[1]));
+    run.workspace.GrowScratch(packed->step->scratch_bytes);
+    packed->step->RunOn(reinterpret_cast<const std::byte*>(ops::ImageOfProduct(*node, run.call)),
+                        run.workspace);
+    if (zero_points[0] == 0) return;
+
+    uint32_t* results = run.call.Output().values<uint32_t>().data();
+    const int64_t size = packed->sums.row_size();
+    run.Share(layer_.batch * layer_.rows.output, [&](int64_t begin, int64_t end, int64_t /*task*/) {
+      for (int64_t row = begin; row < end; ++row) {
+        run.kernels.ranges.subtract_multiple(static_cast<uint32_t>(zero_points[0]),
+                                             packed->sums.Row(row % layer_.rows.output), size,
+                                             results + row * size);
+      }
+    });
+  }
+
+  std::shared_ptr<const Packed> Find(const RangeRun& run, int32_t zero_point) const {
+    const std::span<const std::byte> codes = run.call.Input(1).bytes();
+    const std::lock_guard lock(mutex_);
+    if (!last_ || last_->weights.type.quantization.zero_point() != zero_point ||
+        (!weights_.is_constant() &&
+         std::memcmp(last_->weights.data->data(), codes.data(), codes.size()) != 0)) {
+      Value weights = weights_;
+      weights.type.quantization = Quantization::PerTensor(1, zero_point);
+      if (!weights.data) weights.data = SharedBytes(std::vector(codes.begin(), codes.end()));
+      last_.reset();
+      last_ = Pack(run, weights);
+    }
+    return last_;
+  }
+
+  std::shared_ptr<const Packed> Pack(const RangeRun& run, const Value& weights) const {
+    const Graph no_nodes;
+    MemoryBudget budget(run.workspace.max_memory);
+    const Lowering lowering(no_nodes, run.kernels, run.workspace.pool.size(), budget);
+    Layer layer = layer_;
+    layer.weights = &weights;
+    std::unique_ptr<LayerStep> step = MakeWinogradStep(lowering, layer);
+    if (!step) step = MakeDirectStep(lowering, layer);
+    step->node = node;
+    budget.Require(step->scratch_bytes * lowering.threads());
+    return std::make_shared<Packed>(Packed{weights, std::move(step), WeightSums(lowering, layer)});
+  }
+
+  const Layer layer_;
+  const Value& weights_;
+  // Runners on other threads share the program, and so this.
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Packed> last_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> LowerRangeProduct(const Lowering& lowering, const Node& node) {
+  const TensorType& input = lowering.type(node.inputs[0]);
+  const ops::RangeProduct product =
+      ops::DescribeProduct(node, input.shape, lowering.type(node.inputs[1]).shape);
+  Layer layer{.input = node.inputs[0],
+              .input_type = &input,
+              .output_type = &lowering.type(node.outputs[0]),
+              .batch = product.batch,
+              .rows = product.window.rows,
+              .columns = product.window.columns,
+              .input_channels = product.input_channels,
+              .output_channels = product.output_channels,
+              .weight_channel_stride = product.weight_channel_stride,
+              .weight_stride = product.weight_stride};
+  FlattenIfPixelwise(layer);
+  if (!input.quantization.empty() || !Stager::IsWorthwhile(layer)) return nullptr;
+  return std::make_unique<RangeProductStep>(lowering, node, std::move(layer));
+}
+
+}  // namespace octavo
