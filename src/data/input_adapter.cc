@@ -141,12 +141,18 @@ bool InputAdapter::resamples() const {
 
 bool InputAdapter::IsOneSample(const Shape& array) const {
   if (resamples()) return array.rank() < 3 || (array.rank() == 3 && array.back() == 3);
+  if (input_.open_rank) return array.rank() == 0;
   if (array.rank() > 0 && Place(RowShape(array), input_.shape)) return false;
   if (!Place(array, input_.shape)) FailShape("the array", array, input_);
   return true;
 }
 
 Row InputAdapter::Convert(TensorView sample) const {
+  if (input_.open_rank && sample.shape.rank() > 0) {
+    Shape batch{1};
+    for (const int64_t size : sample.shape) batch.push_back(size);
+    return {ConvertValues({sample.dtype, batch, sample.data}, input_, options_), 1};
+  }
   const std::optional<Placement> placement = Place(sample.shape, input_.shape);
   if (!placement) FailShape("the sample", sample.shape, input_);
   sample.shape = placement->shape;

@@ -9,6 +9,7 @@
 #include "ops/arithmetic.h"
 #include "ops/conversion.h"
 #include "ops/convolution.h"
+#include "ops/reshape.h"
 #include "passes/clamps.h"
 
 namespace octavo {
@@ -25,22 +26,27 @@ bool IsCopy(const Graph& graph, const Node& node) {
   return operand.dtype == result.dtype && operand.quantization == result.quantization;
 }
 
-// `absorb` makes a producer do the work of the only node that reads its result, if it can.
-void FuseIntoProducers(Graph& graph, FunctionRef<bool(Node& producer, const Node& node)> absorb) {
+// The node whose result this is, if only one node reads it. Otherwise null.
+using SoleProducer = FunctionRef<Node*(ValueId)>;
+
+// `absorb` makes the producer of `operand` do the work of `node` too, if it can.
+void FuseIntoProducers(Graph& graph,
+                       FunctionRef<bool(const Node& node, ValueId operand, SoleProducer)> absorb) {
   const std::vector<int> readers = CountReaders(graph);
   std::map<ValueId, size_t> producers;
+  const auto sole_producer = [&](ValueId id) {
+    return producers.contains(id) && readers[id] == 1 ? &graph.nodes[producers.at(id)] : nullptr;
+  };
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto absorbed = std::ranges::find_if(node.inputs, [&](ValueId id) {
-      return producers.contains(id) && readers[id] == 1 &&
-             absorb(graph.nodes[producers.at(id)], node);
+      return sole_producer(id) != nullptr && absorb(node, id, sole_producer);
     });
-    const size_t index =
-        absorbed == node.inputs.end() ? graph.nodes.size() : producers.at(*absorbed);
-    for (const ValueId id : node.outputs) producers[id] = index;
-    if (index == graph.nodes.size()) {
+    if (absorbed == node.inputs.end()) {
+      for (const ValueId id : node.outputs) producers[id] = graph.nodes.size();
       graph.nodes.push_back(std::move(node));
     } else {
-      std::ranges::replace(graph.nodes[index].outputs, *absorbed, node.outputs[0]);
+      std::ranges::replace(sole_producer(*absorbed)->outputs, *absorbed, node.outputs[0]);
+      producers[node.outputs[0]] = producers.at(*absorbed);
     }
   }
 }
@@ -50,40 +56,64 @@ class LayerFuser {
   LayerFuser(Graph& graph, const Graph& checked, uint64_t max_memory)
       : graph_(graph), checked_(checked), memory_left_(max_memory) {}
 
-  bool Absorb(Node& producer, const Node& node) {
+  bool Absorb(const Node& node, ValueId operand, SoleProducer sole_producer) {
     if (IsCopy(graph_, node)) return true;
+    // TensorFlow reshapes around a batch norm after a MatMul, and before the bias of a Dense layer.
+    constexpr int kMostReshapes = 2;
+    Node* producer = sole_producer(operand);
+    for (int passed = 0; passed < kMostReshapes && KeepsChannels(*producer); ++passed) {
+      producer = sole_producer(producer->inputs[0]);
+      if (producer == nullptr) return false;
+    }
+    if (!AbsorbInto(*producer, node, operand)) return false;
+    if (producer->outputs[0] != operand) {
+      graph_.values[producer->outputs[0]].name = NodeName(graph_, node) + "/before_reshape";
+    }
+    return true;
+  }
+
+ private:
+  const Shape& ShapeOf(ValueId id) const { return checked_.values[id].type.shape; }
+
+  bool KeepsChannels(const Node& node) const {
+    if (node.op != &ops::kReshape) return false;
+    const Shape& before = ShapeOf(node.inputs[0]);
+    const Shape& after = ShapeOf(node.outputs[0]);
+    return before.rank() > 0 && after.rank() > 0 && before.back() == after.back();
+  }
+
+  bool AbsorbInto(Node& producer, const Node& node, ValueId operand) {
     ops::Activation* activation = FusedActivation(producer);
     if (activation == nullptr || *activation != ops::Activation::kNone ||
-        graph_.values[producer.outputs[0]].type.dtype != DataType::kFloat32) {
+        graph_.values[operand].type.dtype != DataType::kFloat32) {
       return false;
     }
     if (LoneActivation(node) != ops::Activation::kNone) {
       *activation = LoneActivation(node);
       return true;
     }
-    if (!AbsorbConstant(producer, node)) return false;
+    if (!AbsorbConstant(producer, node, operand)) return false;
     *activation = *FusedActivation(node);
     return true;
   }
 
- private:
   // If `node` only adds, subtracts or multiplies by a constant for each channel of `layer`, moves
   // that into the layer's bias and weights.
-  bool AbsorbConstant(Node& layer, const Node& node) {
+  bool AbsorbConstant(Node& layer, const Node& node, ValueId operand) {
     if (node.op != &ops::kAdd && node.op != &ops::kSub && node.op != &ops::kMul) return false;
-    const bool layer_first = node.inputs[0] == layer.outputs[0];
+    const bool layer_first = node.inputs[0] == operand;
     const ValueId other = node.inputs[layer_first ? 1 : 0];
     if (!HasFloatWeights(graph_, layer) || !IsFloatConstant(graph_, other) ||
         (layer.has_input(kBiasSlot) && !IsFloatConstant(graph_, layer.inputs[kBiasSlot])) ||
         (node.op == &ops::kSub && !layer_first)) {
       return false;
     }
-    const Shape result = checked_.values[layer.outputs[0]].type.shape;
+    const Shape result = ShapeOf(operand);
     const std::span<const float> terms = graph_.values[other].values<float>();
     const Shape shape = graph_.values[other].type.shape;
     const bool per_channel =
         terms.size() == 1 || (shape.count() == result.back() && shape.back() == result.back());
-    if (!per_channel || checked_.values[node.outputs[0]].type.shape != result) return false;
+    if (!per_channel || ShapeOf(node.outputs[0]) != result) return false;
     if (node.op == &ops::kMul && !ScaleWeights(layer, terms)) return false;
 
     std::vector<float> bias(result.back());
@@ -144,13 +174,14 @@ ValueId AddConstant(Graph& graph, std::string name, const Shape& shape, std::vec
 
 void FuseCopies(Graph& graph) {
   FuseIntoProducers(graph,
-                    [&](Node& /*producer*/, const Node& node) { return IsCopy(graph, node); });
+                    [&](const Node& node, ValueId, SoleProducer) { return IsCopy(graph, node); });
 }
 
 void FuseLayers(Graph& graph, const Graph& checked, uint64_t max_memory) {
   LayerFuser fuser(graph, checked, max_memory);
-  FuseIntoProducers(graph,
-                    [&](Node& producer, const Node& node) { return fuser.Absorb(producer, node); });
+  FuseIntoProducers(graph, [&](const Node& node, ValueId operand, SoleProducer sole_producer) {
+    return fuser.Absorb(node, operand, sole_producer);
+  });
 }
 
 }  // namespace octavo

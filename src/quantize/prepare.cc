@@ -50,6 +50,19 @@ void DequantizeHybridWeights(Graph& graph) {
   }
 }
 
+// LiteRT takes an input of unknown rank as a scalar, and then cannot load most models.
+void AdoptRanks(Graph& graph, std::span<const TensorView> sample) {
+  bool adopted = false;
+  for (size_t index = 0; index < sample.size(); ++index) {
+    Value& input = graph.values[graph.inputs[index]];
+    if (!std::exchange(input.open_rank, false)) continue;
+    input.type.shape = sample[index].shape;
+    input.open_axes = (1 << input.type.shape.rank()) - 1;
+    adopted = true;
+  }
+  if (adopted) DeclareShapes(graph);
+}
+
 // `checked` has also folded what depends on the sample's shape, which is not wanted here.
 void FoldConstants(Graph& graph, const Graph& checked) {
   for (Node& node : std::exchange(graph.nodes, {})) {
@@ -81,9 +94,7 @@ void AddMissingBiases(Graph& graph) {
 // A pool keeps its operand's scale, which is far too coarse for the average of a whole image.
 // MEAN gives the same result a scale of its own.
 void TurnGlobalPoolsIntoMeans(Graph& graph, const Graph& checked) {
-  const auto has_open_image_size = [&](ValueId id) {
-    return graph.values[id].open_rank || graph.values[id].open_axes > 1;
-  };
+  const auto has_open_image_size = [&](ValueId id) { return graph.values[id].open_axes > 1; };
   if (std::ranges::any_of(graph.inputs, has_open_image_size)) return;
   for (Node& node : graph.nodes) {
     if (node.op != &ops::kAveragePool2D) continue;
@@ -135,6 +146,7 @@ void RequireTfliteForm(const Graph& graph) {
 
 Graph Prepare(Graph graph, std::span<const TensorView> sample, uint64_t max_memory) {
   PruneNodes(graph);
+  AdoptRanks(graph, sample);
   DequantizeHybridWeights(graph);
   const Graph checked = Specialize(graph, sample, max_memory);
   FoldConstants(graph, checked);

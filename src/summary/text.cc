@@ -39,9 +39,13 @@ std::string Scale(const TensorInfo& tensor) {
                            : Format("scale {:.6g}, zero point {}", tensor.scale, tensor.zero_point);
 }
 
+std::string Sizes(const TensorInfo& tensor) {
+  return tensor.open_rank ? "any shape" : ToString(tensor.shape);
+}
+
 void AddTensors(std::string_view role, const std::vector<TensorInfo>& tensors, Table& table) {
   for (const TensorInfo& tensor : tensors) {
-    table.push_back({std::string(role), std::string(ToString(tensor.dtype)), ToString(tensor.shape),
+    table.push_back({std::string(role), std::string(ToString(tensor.dtype)), Sizes(tensor),
                      Scale(tensor), Escaped(tensor.name)});
   }
 }
@@ -118,7 +122,7 @@ std::string Layers(const std::vector<LayerInfo>& layers) {
   for (size_t index = 0; index < layers.size(); ++index) {
     for (const TensorInfo& output : layers[index].outputs) {
       table.push_back({std::to_string(index), Escaped(layers[index].op),
-                       std::string(ToString(output.dtype)), ToString(output.shape), Scale(output),
+                       std::string(ToString(output.dtype)), Sizes(output), Scale(output),
                        Escaped(output.name)});
     }
   }

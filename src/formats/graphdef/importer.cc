@@ -70,12 +70,14 @@ void Importer::Finish(const OpDef& op, std::any attributes, std::vector<ValueId>
   if (constexpr size_t kLongestName = 1024; stored_.name.size() > kLongestName) {
     Fail("its name is longer than the limit of {} bytes", kLongestName);
   }
+  const auto earlier = std::ssize(results_);
   for (const DataType type : types) {
     std::string name(stored_.name);
     if (!results_.empty()) name += Format(":{}", results_.size());
     results_.push_back(graph_.Add({std::move(name), {type}}));
   }
-  AddNode(op, std::move(attributes), std::move(operands), results_);
+  AddNode(op, std::move(attributes), std::move(operands),
+          {results_.begin() + earlier, results_.end()});
 }
 
 void Importer::RequireChannelsLast() const {

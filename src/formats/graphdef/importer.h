@@ -48,6 +48,7 @@ class Importer {
                std::vector<ValueId> operands, std::optional<DataType> type = {});
 
   // Adds the last node, with a result of each type: by default one, of its first operand's type.
+  // Another call adds further results.
   void Finish(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
               std::vector<DataType> types = {});
 

@@ -69,8 +69,8 @@ class Reader {
     std::vector<size_t> sources;
     size_t results_read = 0;
     std::vector<ValueId> results;
-    // What readers get in place of the result, if the node only passes its input on.
-    ValueId original = kAbsent;
+    // What readers get: the results, or the inputs if the node only passes those on.
+    std::vector<ValueId> originals;
     bool is_input = false;
   };
 
@@ -149,7 +149,7 @@ class Reader {
         Fail("it reads result {} of {}, which is not defined: that node has {}", port.index,
              Quoted(port.node), source.results.size());
       }
-      inputs.push_back(source.original != kAbsent ? source.original : source.results[port.index]);
+      inputs.push_back(source.originals[port.index]);
     }
     return inputs;
   }
@@ -165,18 +165,20 @@ class Reader {
       Value value = links.is_input ? ReadPlaceholder(node)
                                    : node.attributes.Tensor("value", file_, listed_bytes_left_);
       value.name = node.name;
-      links.results = {graph_.Add(std::move(value))};
+      links.originals = links.results = {graph_.Add(std::move(value))};
       return;
     }
-    if (has_default || IsOneOf(node.op, {"Identity", "StopGradient", "PreventGradient", "Snapshot",
-                                         "CheckNumerics", "EnsureShape"})) {
-      // The copy is only there to be fetched by its name, or to be an output.
-      links.original = importer.Input(0);
-      importer.Finish(ops::kCast, NoAttributes{}, importer.Inputs(1));
+    const bool passes_on =
+        has_default || IsOneOf(node.op, {"Identity", "IdentityN", "StopGradient", "PreventGradient",
+                                         "Snapshot", "CheckNumerics", "EnsureShape"});
+    if (passes_on) {
+      // The copies are only there to be fetched by their names, or to be outputs.
+      for (const ValueId id : importer.inputs()) importer.Finish(ops::kCast, NoAttributes{}, {id});
     } else if (!IsOneOf(node.op, {"NoOp", "Assert"})) {
       ImportOperator(node, importer);
     }
     links.results = importer.results();
+    links.originals = passes_on ? importer.inputs() : links.results;
   }
 
   Value ReadPlaceholder(const NodeDef& node) const {
@@ -221,9 +223,9 @@ class Reader {
     for (const Links& links : links_) {
       if (links.is_input) graph_.inputs.push_back(links.results[0]);
       if (links.results_read > 0 || links.results.empty()) continue;
-      const ValueId first = links.original != kAbsent ? links.original : links.results[0];
-      std::vector<ValueId>& ends =
-          links.is_input || graph_.values[first].is_constant() ? leftovers : graph_.outputs;
+      std::vector<ValueId>& ends = links.is_input || graph_.values[links.originals[0]].is_constant()
+                                       ? leftovers
+                                       : graph_.outputs;
       ends.insert(ends.end(), links.results.begin(), links.results.end());
     }
     if (graph_.outputs.empty()) graph_.outputs = std::move(leftovers);
