@@ -9,5 +9,6 @@
 #include "octavo/inspect.h"
 #include "octavo/model.h"
 #include "octavo/quantize.h"
+#include "octavo/range_ops.h"
 #include "octavo/session.h"
 #include "octavo/tensor.h"

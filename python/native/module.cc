@@ -9,6 +9,7 @@
 #include "data/input_adapter.h"
 #include "native/arrays.h"
 #include "native/loaded_model.h"
+#include "native/range_ops.h"
 #include "octavo/octavo.h"
 #include "summary/json.h"
 
@@ -273,4 +274,5 @@ NB_MODULE(_native, module) {
   BindTensorInfo(module);
   BindModel(module);
   BindFunctions(module);
+  BindRangeOperators(module);
 }

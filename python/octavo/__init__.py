@@ -13,7 +13,7 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from octavo import _data, _native
+from octavo import _data, _native, ops
 from octavo._native import Error, Model, TensorInfo, available_kernels
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "eval",
     "inspect",
     "load",
+    "ops",
     "quantize",
     "read_input",
 ]

@@ -123,3 +123,22 @@ def bench(
     /,
 ) -> str: ...
 def inspect(model: Model, signature: str, size: int, /) -> str: ...
+def run_range_operator(
+    name: str,
+    operands: tuple[ArrayLike, ...],
+    threads: int = ...,
+    dtype: str = ...,
+    mode: str = ...,
+    round_mode: str = ...,
+    axis: int = ...,
+    narrow_range: bool = ...,
+    minimum_range: float = ...,
+    bits: int = ...,
+    min: float = ...,
+    max: float = ...,
+    padding: str = ...,
+    strides: tuple[int, int] = ...,
+    size: tuple[int, int] = ...,
+    transpose_a: bool = ...,
+    transpose_b: bool = ...,
+) -> list[NDArray[Any]]: ...

@@ -14,6 +14,8 @@ struct FakeQuantGrid {
   // Only for the two Args operators. The others take their range as operands.
   float min = -6;
   float max = 6;
+
+  bool operator==(const FakeQuantGrid&) const = default;
 };
 
 // Slides a range so that zero is one of the grid's values. The range [0, 0] gives scale 0, and

@@ -34,4 +34,32 @@ TEST(Library, RunsOnTheCallersMemory) {
   EXPECT_EQ(session.Run({&input, 1})[0].values<float>().size(), 10);
 }
 
+TEST(Library, RangeOperatorsAreFunctions) {
+  using namespace octavo::range_ops;
+  const auto floats = [](const octavo::Tensor& tensor) {
+    return std::vector(tensor.values<float>().begin(), tensor.values<float>().end());
+  };
+  const std::vector<float> reals = {-2, 1, 3, 8};
+  const octavo::TensorView matrix{octavo::DataType::kFloat32, {2, 2}, reals.data()};
+  const Conversion exact_zero{.mode = Mode::kMinFirst};
+  const Ranged codes = QuantizeV2(matrix, {-55, 200}, exact_zero);
+  EXPECT_EQ(floats(Dequantize(QuantizedRelu6(codes), exact_zero)),
+            (std::vector<float>{0, 1, 3, 6}));
+
+  const Ranged product = QuantizedMatMul(codes, codes, /*transpose_a=*/true);
+  EXPECT_EQ(product.codes.values<int32_t>()[1], -2 * 1 + 3 * 8);
+  EXPECT_EQ(RequantizationRange(product).max, QuantizeDownAndShrinkRange(product).range.max);
+  const Ranged image = QuantizedReshape(codes, {1, 2, -1, 1});
+  EXPECT_EQ(QuantizedAvgPool(image, {2, 2}, {1, 1}, Padding::kValid).codes.values<uint8_t>()[0],
+            57);
+  EXPECT_EQ(QuantizedConcat(std::vector<RangedView>{codes, codes}, 1).codes.shape()[1], 4);
+
+  const std::vector<Range> columns = {{0, 255}, {0, 1}};
+  EXPECT_EQ(QuantizeV2(matrix, columns, 1).codes.values<uint8_t>()[1], 255);
+  const Gradients gradients = FakeQuantWithMinMaxVarsPerChannelGradient(matrix, matrix, columns);
+  EXPECT_EQ(gradients.ranges[0].min, -2);
+  EXPECT_EQ(gradients.ranges[1].max, 8);
+  EXPECT_THROW(QuantizeV2(matrix, {1, -1}), octavo::Error);
+}
+
 }  // namespace
