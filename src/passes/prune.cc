@@ -14,7 +14,8 @@ void PruneNodes(Graph& graph) {
     const auto writes_needed_state = [&](ValueId id) {
       return id != kAbsent && graph.values[id].is_state && needed[id];
     };
-    if (std::ranges::none_of(node.outputs, [&](ValueId id) -> bool { return needed[id]; }) &&
+    if (!node.outputs.empty() &&
+        std::ranges::none_of(node.outputs, [&](ValueId id) -> bool { return needed[id]; }) &&
         std::ranges::none_of(node.inputs, writes_needed_state)) {
       continue;
     }

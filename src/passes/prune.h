@@ -4,7 +4,8 @@
 
 namespace octavo {
 
-// Removes the nodes that no output depends on. Values keep their ids.
+// Removes the nodes that no output depends on. One without results stays, since it can only be
+// there for its effect. Values keep their ids.
 void PruneNodes(Graph& graph);
 
 }  // namespace octavo
