@@ -57,27 +57,19 @@ void ProductReference(const Node& node, const Call& call) {
   const uint8_t* image = ImageOfProduct(node, call);
   const uint8_t* weights = call.Input(1).values<uint8_t>().data();
   const int64_t depth = product.input_channels;
-  const auto add_tap = [&](int64_t pixel, int64_t tap, int64_t position) {
-    for (int64_t i = 0; i < depth; ++i) {
-      const auto steps = static_cast<uint32_t>(image[pixel * depth + i] - zero_points[0]);
-      const uint8_t* weight = weights + (tap * depth + i) * product.weight_stride;
-      for (int64_t channel = 0; channel < product.output_channels; ++channel) {
-        sums[position * product.output_channels + channel] +=
-            steps *
-            static_cast<uint32_t>(weight[channel * product.weight_channel_stride] - zero_points[1]);
+  const int64_t channels = product.output_channels;
+  for (int64_t position = 0; position < std::ssize(sums) / channels; ++position) {
+    ForEachTap(product.window, position, [&](int64_t pixel, int64_t tap) {
+      for (int64_t i = 0; i < depth; ++i) {
+        const auto steps = static_cast<uint32_t>(image[pixel * depth + i] - zero_points[0]);
+        const uint8_t* weight = weights + (tap * depth + i) * product.weight_stride;
+        for (int64_t channel = 0; channel < channels; ++channel) {
+          const int64_t code = weight[channel * product.weight_channel_stride];
+          sums[position * channels + channel] +=
+              steps * static_cast<uint32_t>(code - zero_points[1]);
+        }
       }
-    }
-  };
-
-  const auto [rows, columns] = product.window;
-  for (int64_t position = 0; position < product.batch * rows.output * columns.output; ++position) {
-    const int64_t row = position / columns.output;
-    for (int64_t tap = 0; tap < rows.taps * columns.taps; ++tap) {
-      const int64_t y = rows.Source(row % rows.output, tap / columns.taps);
-      const int64_t x = columns.Source(position % columns.output, tap % columns.taps);
-      if (!rows.Inside(y) || !columns.Inside(x)) continue;
-      add_tap((row / rows.output * rows.input + y) * columns.input + x, tap, position);
-    }
+    });
   }
 }
 
@@ -131,6 +123,21 @@ RangeProduct DescribeProduct(const Node& node, const Shape& a, const Shape& b) {
           .output_channels = b[transpose_b ? 0 : 1],
           .weight_channel_stride = transpose_b ? b[1] : 1,
           .weight_stride = transpose_b ? 1 : b[1]};
+}
+
+void ForEachTap(const PlacedWindow& window, int64_t position,
+                FunctionRef<void(int64_t, int64_t)> visit) {
+  const auto& [rows, columns] = window;
+  const int64_t row = position / columns.output;
+  const int64_t first_row = row / rows.output * rows.input;
+  for (int64_t tap_y = 0; tap_y < rows.taps; ++tap_y) {
+    const int64_t y = rows.Source(row % rows.output, tap_y);
+    for (int64_t tap_x = 0; tap_x < columns.taps && rows.Inside(y); ++tap_x) {
+      const int64_t x = columns.Source(position % columns.output, tap_x);
+      if (columns.Inside(x))
+        visit((first_row + y) * columns.input + x, tap_y * columns.taps + tap_x);
+    }
+  }
 }
 
 const uint8_t* ImageOfProduct(const Node& node, const Call& call) {

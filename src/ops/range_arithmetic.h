@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/function_ref.h"
 #include "ops/code_range.h"
 #include "ops/window.h"
 
@@ -30,6 +31,10 @@ struct RangeProduct {
   int64_t weight_stride = 1;
 };
 RangeProduct DescribeProduct(const Node& node, const Shape& a, const Shape& b);
+// Visits the taps that lie on the image, for one pixel of the result. Pixels count through the
+// batch.
+void ForEachTap(const PlacedWindow& window, int64_t position,
+                FunctionRef<void(int64_t pixel, int64_t tap)> visit);
 // The first operand's codes in the order of that image, which may take a copy.
 const uint8_t* ImageOfProduct(const Node& node, const Call& call);
 // The two operands' zero points, which lie outside 0..255 if a range does not hold zero.

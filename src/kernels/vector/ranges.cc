@@ -6,19 +6,22 @@ namespace octavo::kernels::OCTAVO_SET {
 namespace {
 
 Bounds<int32_t> Extremes(const int32_t* codes, int64_t count) {
-  // Independent chains, so that a step waits for memory and not for the step before.
-  constexpr int kChains = 4;
-  I32 smallest[kChains];
-  I32 largest[kChains];
+  // The four quarters are read side by side. The CPU prefetches for each, so that one core draws
+  // more from memory than it can with a single stream.
+  constexpr int kStreams = 4;
+  constexpr int kStep = 2 * kLanes;
+  const int64_t length = count / (kStreams * kStep) * kStep;
+  I32 smallest[kStreams];
+  I32 largest[kStreams];
   OCTAVO_UNROLL
-  for (int i = 0; i < kChains; ++i) smallest[i] = largest[i] = Splat<I32>(codes[0]);
-  int64_t done = 0;
-  for (; done + kChains * kLanes <= count; done += kChains * kLanes) {
+  for (int i = 0; i < kStreams; ++i) smallest[i] = largest[i] = Splat<I32>(codes[0]);
+  for (int64_t done = 0; done < length; done += kStep) {
     OCTAVO_UNROLL
-    for (int i = 0; i < kChains; ++i) {
-      const I32 values = Load<I32>(codes + done + i * kLanes);
-      smallest[i] = Min(smallest[i], values);
-      largest[i] = Max(largest[i], values);
+    for (int i = 0; i < kStreams; ++i) {
+      const I32 first = Load<I32>(codes + i * length + done);
+      const I32 second = Load<I32>(codes + i * length + done + kLanes);
+      smallest[i] = Min(smallest[i], Min(first, second));
+      largest[i] = Max(largest[i], Max(first, second));
     }
   }
   const I32 low = Min(Min(smallest[0], smallest[1]), Min(smallest[2], smallest[3]));
@@ -27,7 +30,7 @@ Bounds<int32_t> Extremes(const int32_t* codes, int64_t count) {
   for (int lane = 0; lane < kLanes; ++lane) {
     found = {Min(found.lowest, low[lane]), Max(found.highest, high[lane])};
   }
-  for (; done < count; ++done) {
+  for (int64_t done = kStreams * length; done < count; ++done) {
     found = {Min(found.lowest, codes[done]), Max(found.highest, codes[done])};
   }
   return found;

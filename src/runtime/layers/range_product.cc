@@ -4,7 +4,8 @@
 // and padding is code 0. That gives the sum of a * w over the taps that lie on the image. Taking
 // away the zero point times the sum of those taps' weights is then exact modulo 2^32 for any zero
 // point, also one outside 0..255. The weights and their range seldom change, so the step keeps the
-// layer that it packed last.
+// layer that it packed last. If their zero point lies outside 0..255, they are packed with the
+// nearest one inside, and the rest of it is taken away likewise, times the sum of each window.
 
 #include <algorithm>
 #include <cstring>
@@ -105,22 +106,55 @@ class RangeProductStep : public RangeStep {
   void Compute(const RangeRun& run) const override {
     const std::array<int64_t, 2> zero_points = ops::PrepareProduct(run.call);
     // The kernels are exact for weights within +-255.
-    if (zero_points[1] < 0 || zero_points[1] > UINT8_MAX) {
-      return node->op->reference(*node, run.call);
-    }
-    const std::shared_ptr<const Packed> packed = Find(run, static_cast<int32_t>(zero_points[1]));
+    const int64_t packed_zero = std::clamp<int64_t>(zero_points[1], 0, UINT8_MAX);
+    const std::shared_ptr<const Packed> packed = Find(run, static_cast<int32_t>(packed_zero));
+    const uint8_t* image = ops::ImageOfProduct(*node, run.call);
     run.workspace.GrowScratch(packed->step->scratch_bytes);
-    packed->step->RunOn(reinterpret_cast<const std::byte*>(ops::ImageOfProduct(*node, run.call)),
-                        run.workspace);
-    if (zero_points[0] == 0) return;
+    packed->step->RunOn(reinterpret_cast<const std::byte*>(image), run.workspace);
 
+    const auto input_zero = static_cast<uint32_t>(zero_points[0]);
+    if (input_zero != 0) SubtractWeightSums(run, packed->sums, input_zero);
+    if (const auto rest = static_cast<uint32_t>(zero_points[1] - packed_zero); rest != 0) {
+      SubtractWindowSums(run, PixelSums(run, image, input_zero), rest);
+    }
+  }
+
+  void SubtractWeightSums(const RangeRun& run, const WeightSums& sums, uint32_t factor) const {
     uint32_t* results = run.call.Output().values<uint32_t>().data();
-    const int64_t size = packed->sums.row_size();
     run.Share(layer_.batch * layer_.rows.output, [&](int64_t begin, int64_t end, int64_t /*task*/) {
       for (int64_t row = begin; row < end; ++row) {
-        run.kernels.ranges.subtract_multiple(static_cast<uint32_t>(zero_points[0]),
-                                             packed->sums.Row(row % layer_.rows.output), size,
-                                             results + row * size);
+        run.kernels.ranges.subtract_multiple(factor, sums.Row(row % layer_.rows.output),
+                                             sums.row_size(), results + row * sums.row_size());
+      }
+    });
+  }
+
+  // Of each pixel's channels, from their zero point.
+  std::span<const uint32_t> PixelSums(const RangeRun& run, const uint8_t* image,
+                                      uint32_t zero_point) const {
+    const int64_t depth = layer_.input_channels;
+    const auto sums = run.call.Scratch<uint32_t>(layer_.input_type->shape.count() / depth);
+    run.Share(std::ssize(sums), [&](int64_t begin, int64_t end, int64_t /*task*/) {
+      for (int64_t pixel = begin; pixel < end; ++pixel) {
+        sums[pixel] = std::accumulate(image + pixel * depth, image + (pixel + 1) * depth,
+                                      -zero_point * static_cast<uint32_t>(depth));
+      }
+    });
+    return sums;
+  }
+
+  void SubtractWindowSums(const RangeRun& run, std::span<const uint32_t> pixel_sums,
+                          uint32_t factor) const {
+    const auto results = run.call.Output().values<uint32_t>();
+    const int64_t channels = layer_.output_channels;
+    run.Share(layer_.pixels(), [&](int64_t begin, int64_t end, int64_t /*task*/) {
+      for (int64_t position = begin; position < end; ++position) {
+        uint32_t sum = 0;
+        ops::ForEachTap({layer_.rows, layer_.columns}, position,
+                        [&](int64_t pixel, int64_t /*tap*/) { sum += pixel_sums[pixel]; });
+        for (uint32_t& result : results.subspan(position * channels, channels)) {
+          result -= factor * sum;
+        }
       }
     });
   }
