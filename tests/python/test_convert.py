@@ -173,3 +173,12 @@ def test_python_converts_with_and_without_data(tmp_path):
     rounded(graph, y, -8.0, 8.0)
     (source,) = octavo.convert(graph.save(tmp_path), io="quantized").inputs
     assert (source.dtype, source.scale, source.zero_point) == (np.int8, 1 / 32, 0)
+
+
+def test_weights_stored_in_eight_bits_convert_to_float(tmp_path):
+    codes = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
+    graph = Graph()
+    weights = graph.add("Dequantize", codes, 0.0, 2.55, T=codes.dtype)
+    graph.add("MatMul", graph.input([2, 3]), weights)
+    _, content = convert(graph.save(tmp_path))
+    np.testing.assert_allclose(litert(content, normal(2, 3)), normal(2, 3) @ codes / 100, atol=1e-5)

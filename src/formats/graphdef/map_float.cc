@@ -109,7 +109,7 @@ void TransposedConv2D(Importer& node) {
               {inputs[2], Permuted(node, "weights", inputs[1], {2, 0, 1, 3}), kAbsent, inputs[0]});
 }
 
-void MatMul(Importer& node) {
+void MultiplyMatrices(Importer& node) {
   ValueId rows = node.Inputs(2)[0];
   ValueId weights = node.Input(1);
   if (node.attributes().Flag("transpose_a")) rows = Permuted(node, "rows", rows, {1, 0});
@@ -123,7 +123,7 @@ void BatchMatMul(Importer& node) {
               node.Inputs(2));
 }
 
-void BiasAdd(Importer& node) {
+void AddBias(Importer& node) {
   node.RequireChannelsLast();
   Plain<ops::kAdd, 2, ops::Arithmetic>(node);
 }
@@ -150,7 +150,7 @@ void BatchNorm(Importer& node) {
 }
 
 template <const OpDef& kOp>
-void Pool(Importer& node) {
+void PoolImage(Importer& node) {
   node.Finish(kOp, ops::Pool{node.Window(), node.SpatialPair("ksize")}, node.Inputs(1));
 }
 
@@ -299,11 +299,11 @@ constexpr auto kFloatTable = std::to_array<Mapping>({
     {"Any", Reduce<ops::kReduceAny>},
     {"ArgMax", ArgExtreme<ops::kArgMax>},
     {"ArgMin", ArgExtreme<ops::kArgMin>},
-    {"AvgPool", Pool<ops::kAveragePool2D>},
+    {"AvgPool", PoolImage<ops::kAveragePool2D>},
     {"BatchMatMul", BatchMatMul},
     {"BatchMatMulV2", BatchMatMul},
     {"BatchToSpaceND", Plain<ops::kBatchToSpaceNd, 3>},
-    {"BiasAdd", BiasAdd},
+    {"BiasAdd", AddBias},
     {"BroadcastTo", Plain<ops::kBroadcastTo, 2>},
     {"Cast", Cast},
     {"Ceil", Plain<ops::kCeil, 1>},
@@ -339,9 +339,9 @@ constexpr auto kFloatTable = std::to_array<Mapping>({
     {"LogicalAnd", Plain<ops::kLogicalAnd, 2>},
     {"LogicalNot", Plain<ops::kLogicalNot, 1>},
     {"LogicalOr", Plain<ops::kLogicalOr, 2>},
-    {"MatMul", MatMul},
+    {"MatMul", MultiplyMatrices},
     {"Max", Reduce<ops::kReduceMax>},
-    {"MaxPool", Pool<ops::kMaxPool2D>},
+    {"MaxPool", PoolImage<ops::kMaxPool2D>},
     {"Maximum", Plain<ops::kMaximum, 2>},
     {"Mean", Reduce<ops::kMean>},
     {"Min", Reduce<ops::kReduceMin>},
