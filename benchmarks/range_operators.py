@@ -86,7 +86,7 @@ def time_convolution() -> None:
     random = np.random.default_rng(0)
     image = (random.integers(0, 256, (1, 56, 56, 64), np.uint8), -1.0, 5.0)
     weights = (random.integers(0, 256, (3, 3, 64, 64), np.uint8), -1.0, 1.0)
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for role, (codes, low, high) in {"input": image, "filter": weights}.items():
         names = (role, f"min_{role}", f"max_{role}")
         arguments.update(zip(names, constants(codes, tf.quint8, low, high), strict=True))
