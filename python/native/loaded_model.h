@@ -16,11 +16,14 @@ namespace octavo::python {
 // Python's Model: a model, how to run it, and the sessions that have done so.
 class LoadedModel {
  public:
-  LoadedModel(Model model, RunOptions options)
-      : model_(std::move(model)), options_(std::move(options)) {}
+  LoadedModel(Model model, RunOptions options, size_t file_bytes = 0)
+      : model_(std::move(model)), options_(std::move(options)), file_bytes_(file_bytes) {}
 
   const Model& model() const { return model_; }
   const RunOptions& options() const { return options_; }
+
+  // The size of the file that it came from, or else of the one that it would be saved as.
+  size_t FileBytes() const { return file_bytes_ != 0 ? file_bytes_ : model_.ToBytes().size(); }
 
   // Throws if the model cannot run.
   SessionPool& MainPool();
@@ -34,6 +37,7 @@ class LoadedModel {
 
   Model model_;
   RunOptions options_;
+  size_t file_bytes_;
   std::shared_ptr<SessionPool> main_;
   // By signature and fetched names.
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<SessionPool>> pools_;

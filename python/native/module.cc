@@ -230,11 +230,12 @@ void BindFunctions(nb::module_& module) {
   module.def("available_kernels", AvailableKernels,
              "The kernel sets that this CPU runs, fastest first.");
   module.def("load_file", [](const fs::path& path, const RunOptions& options) {
-    return LoadedModel(WithoutGil([&] { return Model::Load(path); }), options);
+    Model model = WithoutGil([&] { return Model::Load(path); });
+    return LoadedModel(std::move(model), options, fs::file_size(path));
   });
   module.def("load_bytes", [](const nb::bytes& file, const RunOptions& options) {
     const auto* start = static_cast<const std::byte*>(file.data());
-    return LoadedModel(Model::FromBytes({start, start + file.size()}), options);
+    return LoadedModel(Model::FromBytes({start, start + file.size()}), options, file.size());
   });
   module.def("require_runnable", [](LoadedModel& source) { source.MainPool(); });
   module.def("options_of", [](const LoadedModel& source) { return source.options(); });
@@ -254,10 +255,9 @@ void BindFunctions(nb::module_& module) {
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
              "signature"_a, "labels"_a.none(), "class_names"_a.none(), "label_offset"_a.none());
   module.def("bench", BenchModel);
-  module.def("inspect",
-             [](const LoadedModel& source, const std::string& signature, uint64_t bytes) {
-               return summary::ToJson(Inspect(source.model(), signature), bytes);
-             });
+  module.def("inspect", [](const LoadedModel& source, const std::string& signature) {
+    return summary::ToJson(Inspect(source.model(), signature), source.FileBytes());
+  });
 }
 
 }  // namespace

@@ -178,9 +178,7 @@ def bench(
 def inspect(model: Model | Path | bytes, *, signature: str | None = None) -> dict[str, Any]:
     """Describes a model, even one that cannot run. Returns what `octavo inspect --json` prints."""
     source, _ = _open(model, None, None, None)
-    file = model.to_bytes() if isinstance(model, Model) else model
-    size = len(file) if isinstance(file, bytes) else os.path.getsize(file)
-    return _parse(_native.inspect(source, signature or "", size))
+    return _parse(_native.inspect(source, signature or ""))
 
 
 def _open(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from command import call, failure, report, run, saved
+from command import failure, report, run, saved
 from graphdef_builder import Graph
 from test_graphdef import W, X, normal, normalized_layer
 from test_quantize import litert
@@ -160,7 +160,7 @@ def test_range_operators_have_no_tflite_form(tmp_path):
     graph = Graph()
     graph.add("QuantizeV2", graph.input([4]), -1.0, 1.0, T=np.dtype("uint8"))
     model = graph.save(tmp_path)
-    call("bench", model, "--runs", 1)
+    assert octavo.inspect(octavo.load(model)) == report("inspect", model)
     assert "no .tflite form" in failure("convert", model, "-o", tmp_path / "out.tflite")
 
 
