@@ -2,11 +2,13 @@
 
 // The whole library.
 #include "octavo/bench.h"
+#include "octavo/convert.h"
 #include "octavo/data.h"
 #include "octavo/error.h"
 #include "octavo/evaluate.h"
 #include "octavo/inspect.h"
 #include "octavo/model.h"
 #include "octavo/quantize.h"
+#include "octavo/range_ops.h"
 #include "octavo/session.h"
 #include "octavo/tensor.h"

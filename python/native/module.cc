@@ -9,6 +9,7 @@
 #include "data/input_adapter.h"
 #include "native/arrays.h"
 #include "native/loaded_model.h"
+#include "native/range_ops.h"
 #include "octavo/octavo.h"
 #include "summary/json.h"
 
@@ -159,6 +160,19 @@ void BindModel(nb::module_& module) {
           "The model as a .tflite file.");
 }
 
+// The model of a QuantizeResult or a ConvertResult, and its warnings after those given.
+template <class Result>
+nb::tuple WithWarnings(const Result& result, const RunOptions& run,
+                       std::vector<std::string> warnings) {
+  warnings.insert(warnings.end(), result.warnings.begin(), result.warnings.end());
+  if (!result.float_layers.empty()) {
+    const FloatLayer& first = result.float_layers[0];
+    warnings.push_back(Format("{} layer(s) with no integer form stay in float, such as {} ({})",
+                              result.float_layers.size(), Quoted(first.name), first.op));
+  }
+  return nb::make_tuple(LoadedModel(result.model, run), Texts(warnings));
+}
+
 nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
                         const RunOptions& run, WeightType weights, ActivationType activations,
                         bool per_tensor, IoType io) {
@@ -167,14 +181,19 @@ nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOp
     return Quantize(source.model(), samples,
                     {weights, activations, per_tensor, io, run, CheckSignals()});
   });
-  std::vector<std::string> warnings = samples.warnings();
-  warnings.insert(warnings.end(), result.warnings.begin(), result.warnings.end());
-  if (!result.float_layers.empty()) {
-    const FloatLayer& first = result.float_layers[0];
-    warnings.push_back(Format("{} layer(s) with no integer form stay in float, such as {} ({})",
-                              result.float_layers.size(), Quoted(first.name), first.op));
+  return WithWarnings(result, run, samples.warnings());
+}
+
+nb::tuple ConvertModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
+                       const RunOptions& run, IoType io) {
+  const ConvertOptions options{io, run, CheckSignals()};
+  if (data.is_none()) {
+    return WithWarnings(WithoutGil([&] { return Convert(source.model(), options); }), run, {});
   }
-  return nb::make_tuple(LoadedModel(result.model, run), Texts(warnings));
+  Dataset samples = OpenDataset(data, source.model().inputs(), preparation);
+  const ConvertResult result =
+      WithoutGil([&] { return Convert(source.model(), samples, options); });
+  return WithWarnings(result, run, samples.warnings());
 }
 
 std::string EvaluateModel(const LoadedModel& source, nb::handle data,
@@ -211,11 +230,12 @@ void BindFunctions(nb::module_& module) {
   module.def("available_kernels", AvailableKernels,
              "The kernel sets that this CPU runs, fastest first.");
   module.def("load_file", [](const fs::path& path, const RunOptions& options) {
-    return LoadedModel(WithoutGil([&] { return Model::Load(path); }), options);
+    Model model = WithoutGil([&] { return Model::Load(path); });
+    return LoadedModel(std::move(model), options, fs::file_size(path));
   });
   module.def("load_bytes", [](const nb::bytes& file, const RunOptions& options) {
     const auto* start = static_cast<const std::byte*>(file.data());
-    return LoadedModel(Model::FromBytes({start, start + file.size()}), options);
+    return LoadedModel(Model::FromBytes({start, start + file.size()}), options, file.size());
   });
   module.def("require_runnable", [](LoadedModel& source) { source.MainPool(); });
   module.def("options_of", [](const LoadedModel& source) { return source.options(); });
@@ -231,13 +251,13 @@ void BindFunctions(nb::module_& module) {
                                       .view());
              });
   module.def("quantize", QuantizeModel);
+  module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a);
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
              "signature"_a, "labels"_a.none(), "class_names"_a.none(), "label_offset"_a.none());
   module.def("bench", BenchModel);
-  module.def("inspect",
-             [](const LoadedModel& source, const std::string& signature, uint64_t bytes) {
-               return summary::ToJson(Inspect(source.model(), signature), bytes);
-             });
+  module.def("inspect", [](const LoadedModel& source, const std::string& signature) {
+    return summary::ToJson(Inspect(source.model(), signature), source.FileBytes());
+  });
 }
 
 }  // namespace
@@ -254,4 +274,5 @@ NB_MODULE(_native, module) {
   BindTensorInfo(module);
   BindModel(module);
   BindFunctions(module);
+  BindRangeOperators(module);
 }

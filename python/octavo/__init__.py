@@ -13,7 +13,7 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from octavo import _data, _native
+from octavo import _data, _native, ops
 from octavo._native import Error, Model, TensorInfo, available_kernels
 
 if TYPE_CHECKING:
@@ -30,9 +30,11 @@ __all__ = [
     "TensorInfo",
     "available_kernels",
     "bench",
+    "convert",
     "eval",
     "inspect",
     "load",
+    "ops",
     "quantize",
     "read_input",
 ]
@@ -48,7 +50,7 @@ def load(
     kernels: str = "auto",
     max_memory: int | None = None,
 ) -> Model:
-    """Reads a .tflite file, or the bytes of one, and checks that it can run.
+    """Reads a .tflite or frozen .pb file, or the bytes of one, and checks that it can run.
 
     `kernels` is "auto" or one of `available_kernels()`. `max_memory` limits the bytes of working
     memory, by default to 4 GiB.
@@ -95,6 +97,34 @@ def quantize(
     )
     _warn(messages)
     return quantized
+
+
+def convert(
+    model: Model | Path | bytes,
+    data: Data | None = None,
+    *,
+    io: Literal["float", "quantized"] = "float",
+    samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> Model:
+    """Turns a frozen graph into a model to save as .tflite.
+
+    A float graph stays float. One with FakeQuant nodes becomes integer, with their ranges as its
+    scales. `data` is as for `quantize`, and is needed only if some tensor has no range.
+    """
+    source, run = _open(model, threads, kernels, max_memory)
+    converted, messages = _native.convert(
+        source,
+        None if data is None else _data.sample_source(data, source.inputs),
+        _data.data_options(samples, preparation),
+        run,
+        _choose("io", _native.IoType, io),
+    )
+    _warn(messages)
+    return converted
 
 
 def eval(
@@ -150,9 +180,7 @@ def bench(
 def inspect(model: Model | Path | bytes, *, signature: str | None = None) -> dict[str, Any]:
     """Describes a model, even one that cannot run. Returns what `octavo inspect --json` prints."""
     source, _ = _open(model, None, None, None)
-    file = model.to_bytes() if isinstance(model, Model) else model
-    size = len(file) if isinstance(file, bytes) else os.path.getsize(file)
-    return _parse(_native.inspect(source, signature or "", size))
+    return _parse(_native.inspect(source, signature or ""))
 
 
 def _open(

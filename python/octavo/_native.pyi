@@ -100,6 +100,9 @@ def quantize(
     io: IoType,
     /,
 ) -> tuple[Model, list[str]]: ...
+def convert(
+    model: Model, data: _Data | None, preparation: DataOptions, run: RunOptions, io: IoType
+) -> tuple[Model, list[str]]: ...
 def evaluate(
     model: Model,
     data: _Data,
@@ -119,4 +122,23 @@ def bench(
     profile: bool,
     /,
 ) -> str: ...
-def inspect(model: Model, signature: str, size: int, /) -> str: ...
+def inspect(model: Model, signature: str, /) -> str: ...
+def run_range_operator(
+    name: str,
+    operands: tuple[ArrayLike, ...],
+    threads: int = ...,
+    dtype: str = ...,
+    mode: str = ...,
+    round_mode: str = ...,
+    axis: int = ...,
+    narrow_range: bool = ...,
+    minimum_range: float = ...,
+    bits: int = ...,
+    min: float = ...,
+    max: float = ...,
+    padding: str = ...,
+    strides: tuple[int, int] = ...,
+    size: tuple[int, int] = ...,
+    transpose_a: bool = ...,
+    transpose_b: bool = ...,
+) -> list[NDArray[Any]]: ...

@@ -14,6 +14,7 @@
 #include "ops/softmax.h"
 #include "runtime/layers/layer_step.h"
 #include "runtime/steps/flat.h"
+#include "runtime/steps/ranges.h"
 #include "runtime/steps/steps.h"
 
 namespace octavo {
@@ -79,7 +80,7 @@ std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node) {
     return MakeFlatStep(lowering, std::move(*op));
   }
   const auto* rule = std::ranges::find(kRules, node.op, &Rule::op);
-  return rule == kRules.end() ? nullptr : rule->lower(lowering, node);
+  return rule == kRules.end() ? LowerRangeOperator(lowering, node) : rule->lower(lowering, node);
 }
 
 bool IsAlias(const Node& node) {

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "passes/expand.h"
+#include "passes/fuse.h"
 #include "passes/prune.h"
 #include "passes/specialize.h"
 #include "runtime/arena.h"
@@ -34,6 +35,7 @@ std::unique_ptr<Step> MakeStep(const Graph& graph, const Node& node,
 Program::Program(const Graph& graph, std::span<const TensorView> inputs, const Target& target)
     : graph_(Specialize(graph, inputs, target.max_memory)) {
   PruneNodes(graph_);
+  FuseLayers(graph_, graph_, target.max_memory);
   if (target.kernels != nullptr && ExpandToLayers(graph_)) {
     graph_ = Specialize(std::move(graph_), inputs, target.max_memory);
   }

@@ -39,9 +39,13 @@ std::string Scale(const TensorInfo& tensor) {
                            : Format("scale {:.6g}, zero point {}", tensor.scale, tensor.zero_point);
 }
 
+std::string Sizes(const TensorInfo& tensor) {
+  return tensor.open_rank ? "any shape" : ToString(tensor.shape);
+}
+
 void AddTensors(std::string_view role, const std::vector<TensorInfo>& tensors, Table& table) {
   for (const TensorInfo& tensor : tensors) {
-    table.push_back({std::string(role), std::string(ToString(tensor.dtype)), ToString(tensor.shape),
+    table.push_back({std::string(role), std::string(ToString(tensor.dtype)), Sizes(tensor),
                      Scale(tensor), Escaped(tensor.name)});
   }
 }
@@ -118,11 +122,19 @@ std::string Layers(const std::vector<LayerInfo>& layers) {
   for (size_t index = 0; index < layers.size(); ++index) {
     for (const TensorInfo& output : layers[index].outputs) {
       table.push_back({std::to_string(index), Escaped(layers[index].op),
-                       std::string(ToString(output.dtype)), ToString(output.shape), Scale(output),
+                       std::string(ToString(output.dtype)), Sizes(output), Scale(output),
                        Escaped(output.name)});
     }
   }
   return Section("Layers, with the names that --fetch takes", table, "><<<<<");
+}
+
+std::string LeftInFloat(const std::vector<FloatLayer>& layers) {
+  Table table;
+  for (const FloatLayer& layer : layers) {
+    if (table.size() < kMostRowsShown) table.push_back({Escaped(layer.op), Escaped(layer.name)});
+  }
+  return Section("Left in float", table, "<<") + AndMore(layers.size());
 }
 
 }  // namespace
@@ -177,13 +189,21 @@ std::string ToText(const Quantization& quantization) {
                          Counted(comparison.samples, "sample")),
                   closeness, "<><");
 
-  Table in_float;
-  for (const FloatLayer& layer : quantization.float_layers) {
-    if (in_float.size() < kMostRowsShown)
-      in_float.push_back({Escaped(layer.op), Escaped(layer.name)});
+  return text + LeftInFloat(quantization.float_layers);
+}
+
+std::string ToText(const Conversion& conversion) {
+  const ConvertResult& result = conversion.result;
+  Table calibrated;
+  for (const std::string& name : result.calibrated) {
+    if (calibrated.size() < kMostRowsShown) calibrated.push_back({Escaped(name)});
   }
-  return text + Section("Left in float", in_float, "<<") +
-         AndMore(quantization.float_layers.size());
+  return Format("Wrote {} ({}){}.\n", conversion.path, FormatBytes(conversion.bytes),
+                result.learned_ranges ? ", in integers from its learned ranges" : "") +
+         Section(Format("Without a learned range, so measured on {}",
+                        Counted(result.samples, "sample")),
+                 calibrated, "<") +
+         AndMore(result.calibrated.size()) + LeftInFloat(result.float_layers);
 }
 
 std::string ToText(const Evaluation& evaluation) {
