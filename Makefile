@@ -4,7 +4,7 @@
 BUILD_PACKAGES := g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev \
 	libgemmlowp-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libminizip-dev libjpeg-dev \
 	libpng-dev libstb-dev libexif-dev libcsv-dev libprotozero-dev
-TEST_PACKAGES := libgtest-dev libgmock-dev libsimde-dev python3-dev python3-venv
+TEST_PACKAGES := libgtest-dev libgmock-dev libbenchmark-dev libsimde-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format clang-tidy
 
 JOBS ?= $(shell nproc)
@@ -15,6 +15,7 @@ VENV := build/venv
 DEMO := examples/fashion_mnist
 DEMO_INT8 := build/fashion_int8.tflite
 DEMO_TEST_SET := --data $(DEMO)/test_images.npy --labels $(DEMO)/test_labels.npy
+ALL_PARTS = -DOCTAVO_BENCHMARKS=ON -DOCTAVO_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
 CXX_FILES = $(shell find $(wildcard include src python tests tools benchmarks) -name '*.h' -o -name '*.cc')
 
 .PHONY: build demo test lint format sanitize deps deps-build deps-test deps-lint configure clean
@@ -33,22 +34,25 @@ demo: build
 	@build/octavo eval $(DEMO_INT8) $(DEMO_TEST_SET)
 
 configure: deps-test
-	cmake --preset release -DOCTAVO_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python" \
-		$(CMAKE_FLAGS)
+	cmake --preset release $(ALL_PARTS) $(CMAKE_FLAGS)
 
 test: configure
 	cmake --build build -j $(JOBS)
 	ctest --test-dir build -j $(JOBS) --output-on-failure
 	$(VENV)/bin/python -m pytest
 
-lint: deps-lint configure
+# clang-tidy reads each layer as one file, since most of its time goes to the standard headers. Two
+# kernel sets cover all of the x86 code.
+lint: deps
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	$(VENV)/bin/mypy --ignore-missing-imports examples
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
-		xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet
+	$(VENV)/bin/mypy --ignore-missing-imports examples benchmarks
+	cmake --preset unity $(ALL_PARTS) > /dev/null
+	sed -n 's/ *"file": "\(.*\)".*/\1/p' build/unity/compile_commands.json | \
+		grep -Ev 'nanobind|set_(avxvnni|emulated)' | \
+		xargs -d '\n' -P $(JOBS) -n 1 clang-tidy -p build/unity --config-file=.clang-tidy --quiet
 
 format: deps
 	@clang-format -i $(CXX_FILES)

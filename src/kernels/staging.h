@@ -14,6 +14,9 @@ struct StagingKernels {
   // output = input - zero_point
   void (*widen_int8)(const int8_t* input, int64_t count, int16_t zero_point, int16_t* output);
   void (*widen_uint8)(const uint8_t* input, int64_t count, int16_t zero_point, int16_t* output);
+  // For packing weights: output = clamp(input, -127, 127), and largest = max(largest, |input|).
+  // Returns the sum of the input, wrapped to 32 bits.
+  int32_t (*narrow_weights)(const int16_t* input, int64_t count, int8_t* output, int16_t* largest);
 };
 
 }  // namespace octavo::kernels

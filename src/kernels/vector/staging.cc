@@ -33,8 +33,33 @@ void Widen(const T* input, int64_t count, int16_t zero_point, int16_t* output) {
       [=](int64_t i) { output[i] = static_cast<int16_t>(input[i] - zero_point); });
 }
 
+int32_t NarrowWeights(const int16_t* input, int64_t count, int8_t* output, int16_t* largest) {
+  constexpr int kWords = kLanesOf<I16>;
+  constexpr int8_t kLimit = 127;
+  I32 sums{};
+  int64_t i = 0;
+  for (; i + 2 * kWords <= count; i += 2 * kWords) {
+    const auto take = [&](int64_t at) {
+      const I16 words = Load<I16>(input + at);
+      Store(Max(Load<I16>(largest + at), Max(words, -words)), largest + at);
+      sums = DotWords(sums, words, Splat<I16>(1));
+      return words;
+    };
+    const I8 bytes = Max(PackBytes(take(i), take(i + kWords)), Splat<I8>(-kLimit));
+    Store(Rearrange<PackedWordGroup>(As<I32>(bytes)), output + i);
+  }
+  uint32_t sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) sum += sums[lane];
+  for (; i < count; ++i) {
+    largest[i] = Max<int16_t>(largest[i], Max<int16_t>(input[i], -input[i]));
+    output[i] = Clamp<int16_t>(input[i], -kLimit, kLimit);
+    sum += input[i];
+  }
+  return static_cast<int32_t>(sum);
+}
+
 }  // namespace
 
-extern constexpr StagingKernels kStaging = {Flip, Widen<int8_t>, Widen<uint8_t>};
+extern constexpr StagingKernels kStaging = {Flip, Widen<int8_t>, Widen<uint8_t>, NarrowWeights};
 
 }  // namespace octavo::kernels::OCTAVO_SET

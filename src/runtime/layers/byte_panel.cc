@@ -20,10 +20,14 @@ constexpr int16_t kLargestPair = 128;
 constexpr double kStepCost = 1.4;
 constexpr double kBlockCost = 1.2;
 
-template <size_t kDepth>
+// Four channels at a time, since that divides every panel's width.
+template <class Group>
 void CopyStep(const int8_t* source, int64_t stride, int64_t channels, int8_t* step) {
-  for (int64_t c = 0; c < channels; ++c)
-    std::memcpy(step + c * kDepth, source + c * stride, kDepth);
+  for (int64_t c = 0; c < channels; c += 4, source += 4 * stride, step += 4 * sizeof(Group)) {
+    Group groups[4];
+    for (int i = 0; i < 4; ++i) std::memcpy(&groups[i], source + i * stride, sizeof(Group));
+    std::memcpy(step, groups, sizeof groups);
+  }
 }
 
 }  // namespace
@@ -40,8 +44,10 @@ BytePanel::BytePanel(const kernels::KernelSet& kernels, const Layer& layer, cons
 
 void BytePanel::Arrange(int64_t first, int64_t count) {
   width_ = RoundUp(count, kernels_.lanes);
-  weights_.assign(width_ * slots_, 0);
-  bytes_.assign(width_ * slots_, 0);
+  weights_.resize(width_ * slots_);
+  bytes_.resize(width_ * slots_);
+  std::fill(weights_.begin() + count * slots_, weights_.end(), 0);
+  std::fill(bytes_.begin() + count * slots_, bytes_.end(), 0);
   largest_.assign(slots_, 0);
   sums_.resize(width_);
   order_.clear();
@@ -54,26 +60,17 @@ void BytePanel::Arrange(int64_t first, int64_t count) {
 void BytePanel::Read(int64_t first, int64_t count) {
   const int64_t slots = slots_;
   const int64_t padded_length = RoundUp(run_length_, block_);
-  int16_t* __restrict largest = largest_.data();
   for (int64_t c = 0; c < count; ++c) {
-    int16_t* __restrict weights = &weights_[c * slots];
-    int8_t* __restrict bytes = &bytes_[c * slots];
+    int16_t* weights = &weights_[c * slots];
     layer_.ReadWeights(first + c, {weights, static_cast<size_t>(layer_.depth())});
+    std::fill(weights + layer_.depth(), weights + slots, 0);
     // Spread the runs out, last first.
     for (int64_t run = slots / padded_length - 1; run > 0 && padded_length > run_length_; --run) {
       std::memmove(weights + run * padded_length, weights + run * run_length_,
                    run_length_ * sizeof(int16_t));
       std::fill(weights + run * run_length_, weights + run * padded_length, 0);
     }
-    uint32_t sum = 0;
-    for (int64_t slot = 0; slot < slots; ++slot) {
-      const int16_t weight = weights[slot];
-      sum += weight;
-      bytes[slot] =
-          static_cast<int8_t>(std::clamp<int16_t>(weight, -kLargestWeight, kLargestWeight));
-      largest[slot] = std::max({largest[slot], weight, static_cast<int16_t>(-weight)});
-    }
-    sums_[c] = static_cast<int32_t>(sum);
+    sums_[c] = kernels_.staging.narrow_weights(weights, slots, &bytes_[c * slots], largest_.data());
   }
 }
 
@@ -138,8 +135,9 @@ void BytePanel::AddSteps() {
       if (largest > kLargestWeight || (pairs_saturate_ && Conflicts(position))) {
         AddSplitStep(position, offset);
       } else if (largest > 0 || position == 0) {
-        (step_depth_ == 4 ? CopyStep<4> : CopyStep<8>)(&bytes_[position], slots_, width_,
-                                                       &packed_[steps_.size() * step_bytes]);
+        (step_depth_ == 4 ? CopyStep<uint32_t>
+                          : CopyStep<uint64_t>)(&bytes_[position], slots_, width_,
+                                                &packed_[steps_.size() * step_bytes]);
         steps_.push_back(offset);
       }
     }

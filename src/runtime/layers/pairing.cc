@@ -1,5 +1,6 @@
 #include "runtime/layers/pairing.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -17,9 +18,8 @@ class Matching {
  public:
   // It starts from the given neighbours, so that unused slots stay together.
   explicit Matching(Conflicts conflicts) : conflicts_(conflicts) {
-    for (int slot = 0; slot < kPairingWindow; ++slot) {
-      partners_[slot] = slot ^ 1;
-      singles_ |= (conflicts[slot] >> (slot ^ 1) & 1U) << slot;
+    for (int slot = 0; slot < kPairingWindow; slot += 2) {
+      singles_ |= (conflicts[slot] >> 1 & 1U << slot) * 3;
     }
     for (unsigned untried = singles_; untried != 0; untried &= (untried - 1) & singles_) {
       const int slot = std::countr_zero(untried);
@@ -53,7 +53,8 @@ class Matching {
   }
 
   Conflicts conflicts_;
-  std::array<uint8_t, kPairingWindow> partners_{};
+  std::array<uint8_t, kPairingWindow> partners_ = {1, 0, 3,  2,  5,  4,  7,  6,
+                                                   9, 8, 11, 10, 13, 12, 15, 14};
   unsigned singles_ = 0;
   unsigned unvisited_ = 0;
 };
@@ -62,16 +63,18 @@ class Matching {
 
 void PairWithoutConflicts(Conflicts conflicts, std::span<uint8_t, kPairingWindow> order) {
   const Matching matching(conflicts);
-  auto next = order.begin();
+  // Room for the writes past the end that spare the second loop a branch.
+  std::array<uint8_t, kPairingWindow + 2> slots{};
+  size_t next = 0;
   for (unsigned left = matching.singles(); left != 0; left &= left - 1) {
-    *next++ = std::countr_zero(left);
+    slots[next++] = std::countr_zero(left);
   }
-  for (unsigned left = kAll & ~matching.singles(); left != 0;) {
-    const int slot = std::countr_zero(left);
-    *next++ = slot;
-    *next++ = matching.partner(slot);
-    left &= ~(1U << slot | 1U << matching.partner(slot));
+  for (int slot = 0; slot < kPairingWindow; ++slot) {
+    slots[next] = slot;
+    slots[next + 1] = matching.partner(slot);
+    next += 2 * (~matching.singles() >> slot & (matching.partner(slot) > slot ? 1 : 0));
   }
+  std::copy_n(slots.begin(), kPairingWindow, order.begin());
 }
 
 }  // namespace octavo
