@@ -27,11 +27,6 @@
 namespace octavo::testing {
 namespace {
 
-constexpr DataType kFloat = DataType::kFloat32;
-constexpr DataType kInt8 = DataType::kInt8;
-constexpr DataType kUint8 = DataType::kUint8;
-constexpr DataType kInt16 = DataType::kInt16;
-
 DataType AnyType(RandomGraph& random) {
   return random.Pick({kInt8, kInt8, kUint8, kInt16, kFloat});
 }

@@ -12,6 +12,11 @@
 
 namespace octavo::testing {
 
+inline constexpr DataType kFloat = DataType::kFloat32;
+inline constexpr DataType kInt8 = DataType::kInt8;
+inline constexpr DataType kUint8 = DataType::kUint8;
+inline constexpr DataType kInt16 = DataType::kInt16;
+
 // Builds a graph from seeded random choices.
 class RandomGraph : public GraphBuilder {
  public:

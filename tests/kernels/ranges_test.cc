@@ -18,9 +18,6 @@ namespace {
 
 using ops::CodeRange;
 
-constexpr DataType kFloat = DataType::kFloat32;
-constexpr DataType kInt8 = DataType::kInt8;
-constexpr DataType kUint8 = DataType::kUint8;
 constexpr DataType kInt32 = DataType::kInt32;
 
 // Mostly around zero. Otherwise from zero, to one side of it, far from it or a single value.

@@ -145,7 +145,7 @@ OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
     using Total = std::conditional_t<std::is_same_v<Sum, F32>, F32, U32>;
     Total total = Load<Total>(static_cast<const LaneOf<Sum>*>(product.initial) + v * kLanes);
     OCTAVO_UNROLL
-    for (int turn = 0; turn < kTurns; ++turn) total += As<Total>(sums[turn][0][v]);
+    for (const auto& turn : sums) total += As<Total>(turn[0][v]);
     if constexpr (std::is_same_v<Sum, F32>) {
       total = Clamp(total, Splat<F32>(product.lowest), Splat<F32>(product.highest));
     }

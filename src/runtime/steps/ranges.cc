@@ -141,7 +141,7 @@ void Concat(const RangeRun& run) {
   }
 }
 
-struct Rule {
+struct RangeRule {
   const OpDef* op;
   void (*compute)(const RangeRun&);
   const char* kernel;
@@ -151,25 +151,25 @@ struct Rule {
   TypeSet results = kAnyType;
 };
 
-constexpr std::array kRules = {
-    Rule{&ops::kRequantizationRange, MeasureRange, "range scan", 0.1},
-    Rule{&ops::kQuantizeDownAndShrinkRange, Shrink, "requantize", 0.3},
-    Rule{&ops::kRequantize, Requantize, "requantize", 0.6},
-    Rule{&ops::kQuantizeV2, Quantize, "encode", 0.5, kEightBit},
-    Rule{&ops::kDequantizeRange, Dequantize, "decode", 0.2},
-    Rule{&ops::kQuantizedRelu, Relu, "clamp", 0.05, DataType::kUint8 | DataType::kInt32},
-    Rule{&ops::kQuantizedRelu6, Relu, "clamp", 0.05, DataType::kUint8 | DataType::kInt32},
-    Rule{&ops::kFakeQuantWithMinMaxArgs, FakeQuant, "round to grid", 0.6},
-    Rule{&ops::kFakeQuantWithMinMaxVars, FakeQuant, "round to grid", 0.6},
-    Rule{&ops::kQuantizedAdd, Combine<ops::PrepareAdd>, "bilinear", 0.3},
-    Rule{&ops::kQuantizedMul, Combine<ops::PrepareMul>, "bilinear", 0.3},
-    Rule{&ops::kQuantizedBiasAdd, BiasAdd, "table", 1},
-    Rule{&ops::kQuantizedConcat, Concat, "table", 0.3, DataType::kUint8},
+constexpr std::array kRangeRules = {
+    RangeRule{&ops::kRequantizationRange, MeasureRange, "range scan", 0.1},
+    RangeRule{&ops::kQuantizeDownAndShrinkRange, Shrink, "requantize", 0.3},
+    RangeRule{&ops::kRequantize, Requantize, "requantize", 0.6},
+    RangeRule{&ops::kQuantizeV2, Quantize, "encode", 0.5, kEightBit},
+    RangeRule{&ops::kDequantizeRange, Dequantize, "decode", 0.2},
+    RangeRule{&ops::kQuantizedRelu, Relu, "clamp", 0.05, DataType::kUint8 | DataType::kInt32},
+    RangeRule{&ops::kQuantizedRelu6, Relu, "clamp", 0.05, DataType::kUint8 | DataType::kInt32},
+    RangeRule{&ops::kFakeQuantWithMinMaxArgs, FakeQuant, "round to grid", 0.6},
+    RangeRule{&ops::kFakeQuantWithMinMaxVars, FakeQuant, "round to grid", 0.6},
+    RangeRule{&ops::kQuantizedAdd, Combine<ops::PrepareAdd>, "bilinear", 0.3},
+    RangeRule{&ops::kQuantizedMul, Combine<ops::PrepareMul>, "bilinear", 0.3},
+    RangeRule{&ops::kQuantizedBiasAdd, BiasAdd, "table", 1},
+    RangeRule{&ops::kQuantizedConcat, Concat, "table", 0.3, DataType::kUint8},
 };
 
 class RuleStep : public RangeStep {
  public:
-  RuleStep(const Lowering& lowering, const Node& source, const Rule& rule, int64_t elements)
+  RuleStep(const Lowering& lowering, const Node& source, const RangeRule& rule, int64_t elements)
       : RangeStep(lowering, source, rule.cost * static_cast<double>(elements)), rule_(rule) {
     kernel = rule.kernel;
   }
@@ -177,7 +177,7 @@ class RuleStep : public RangeStep {
  private:
   void Compute(const RangeRun& run) const override { rule_.compute(run); }
 
-  const Rule& rule_;
+  const RangeRule& rule_;
 };
 
 class PoolStep : public RangeStep {
@@ -227,8 +227,8 @@ std::unique_ptr<Step> LowerRangeOperator(const Lowering& lowering, const Node& n
     std::unique_ptr<Step> pool = LowerPool(lowering, node);
     return pool ? std::make_unique<PoolStep>(lowering, node, std::move(pool)) : nullptr;
   }
-  const auto* rule = std::ranges::find(kRules, node.op, &Rule::op);
-  if (rule == kRules.end()) return nullptr;
+  const auto* rule = std::ranges::find(kRangeRules, node.op, &RangeRule::op);
+  if (rule == kRangeRules.end()) return nullptr;
   const TensorType& result = lowering.type(node.outputs[0]);
   const auto* conversion = std::any_cast<ops::RangeConversion>(&node.attributes);
   const bool has_axis = conversion != nullptr && conversion->axis != ops::RangeConversion::kNoAxis;
