@@ -107,14 +107,11 @@ void BytePanel::PairUp() {
   }
   if (unshuffled - CountConflictingSteps() <= break_even) return order_.clear();
 
-  const auto multiples = [](int64_t count, int64_t step) {
-    return DepthRuns{count * step, {0}}.StepOffsets(step, 1);
-  };
   shuffled_.resize(bytes_.size());
   kernels_.pairs.shuffle({.activations = reinterpret_cast<const std::byte*>(bytes_.data()),
-                          .rows = multiples(width_, slots_).data(),
+                          .rows = EvenOffsets(width_, slots_).data(),
                           .row_count = width_,
-                          .blocks = multiples(std::ssize(blocks_), block_).data(),
+                          .blocks = EvenOffsets(std::ssize(blocks_), block_).data(),
                           .block_count = std::ssize(blocks_),
                           .order = order_.data(),
                           .output = reinterpret_cast<std::byte*>(shuffled_.data())});

@@ -135,7 +135,7 @@ class DirectStep : public LayerStep {
     if (const auto stride = static_cast<int64_t>(panel.packed.order.size()); stride > 0) {
       const int64_t tile = kernels_.product.tile_rows;
       const int64_t rows = std::clamp(kShuffledBytes / stride / tile * tile, tile, kStripRows);
-      panel.shuffled_rows = DepthRuns{rows * stride, {0}}.StepOffsets(stride, 1);
+      panel.shuffled_rows = EvenOffsets(rows, stride);
       shuffled_bytes_ = std::max(shuffled_bytes_, rows * stride);
     }
     panels_.push_back(std::move(panel));
@@ -174,11 +174,9 @@ class DirectStep : public LayerStep {
 
     if (row_finisher_) return RunRow(*row_finisher_, band, image);
     const int64_t pixels = band.rows * columns_;
-    const auto count = static_cast<int64_t>(panels_.size());
-    const int64_t end = count * (band.share + 1) / shares();
-    for (int64_t index = count * band.share / shares(); index < end; ++index) {
+    for (const Panel& panel : ShareOf(band, panels_)) {
       for (int64_t pixel = 0; pixel < pixels; pixel += kStripRows) {
-        RunStrip(panels_[index], band, image, pixel, std::min(kStripRows, pixels - pixel));
+        RunStrip(panel, band, image, pixel, std::min(kStripRows, pixels - pixel));
       }
     }
   }

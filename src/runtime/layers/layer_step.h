@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "runtime/layers/layer.h"
@@ -52,6 +53,14 @@ class LayerStep : public Step {
 
   int64_t band_rows() const { return band_rows_; }
   int64_t shares() const { return shares_; }
+  // The panels whose channels are this band's share.
+  template <class Panel>
+  std::span<const Panel> ShareOf(const Band& band, const std::vector<Panel>& panels) const {
+    const auto start = [&](int64_t share) {
+      return panels.begin() + std::ssize(panels) * share / shares_;
+    };
+    return {start(band.share), start(band.share + 1)};
+  }
   // Output `pixel` of a band.
   std::byte* OutputAt(const Band& band, int64_t pixel) const {
     return band.output + pixel * output_channels_ * element_bytes_;

@@ -6,6 +6,12 @@
 
 namespace octavo {
 
+std::vector<uint32_t> EvenOffsets(int64_t count, int64_t stride) {
+  std::vector<uint32_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = i * stride;
+  return offsets;
+}
+
 std::vector<uint32_t> DepthRuns::StepOffsets(int64_t step, int64_t operand_bytes) const {
   std::vector<uint32_t> steps;
   steps.reserve(offsets.size() * CeilDiv(length, step));

@@ -21,6 +21,9 @@ struct PanelWeights {
   const T* slot(int64_t index) const { return values.data() + index * width; }
 };
 
+// The offsets 0, stride, 2 * stride and so on.
+std::vector<uint32_t> EvenOffsets(int64_t count, int64_t stride);
+
 // Where a layer's depth lies in the staged image: equally long runs of neighbouring activations.
 struct DepthRuns {
   int64_t length = 0;

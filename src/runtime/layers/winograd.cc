@@ -67,9 +67,7 @@ class WinogradStep : public LayerStep {
                     .cycles = static_cast<double>(multiply_adds) / 40});
 
     const int64_t tile_rows = CeilDiv(band_rows(), 2);
-    for (int64_t tile = 0; tile < tile_rows * tile_columns_; ++tile) {
-      tiles_.push_back(tile * tile_bytes_);
-    }
+    tiles_ = EvenOffsets(tile_rows * tile_columns_, tile_bytes_);
     // An odd number of cache lines keeps the 16 positions out of each other's cache sets.
     const auto spread = [&](int64_t bytes_per_tile) {
       const int64_t bytes = static_cast<int64_t>(tiles_.size()) * bytes_per_tile + kernels::kSlack;
@@ -126,11 +124,9 @@ class WinogradStep : public LayerStep {
                                                  .tile_stride = tile_bytes_,
                                                  .position_stride = input_stride_});
 
-    const auto count = static_cast<int64_t>(panels_.size());
-    const int64_t end = count * (band.share + 1) / shares();
-    for (int64_t index = count * band.share / shares(); index < end; ++index) {
-      Multiply(panels_[index], band.scratch, tile_rows);
-      Finish(panels_[index].finisher, band, tile_rows);
+    for (const Panel& panel : ShareOf(band, panels_)) {
+      Multiply(panel, band.scratch, tile_rows);
+      Finish(panel.finisher, band, tile_rows);
     }
   }
 

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/lstm_cell.h"
+#include "runtime/layers/panel.h"
 #include "runtime/steps/steps.h"
 
 namespace octavo {
@@ -25,7 +26,7 @@ class LstmStep : public Step {
         cells_(lowering.type(lstm.outputs[0]).shape.back()),
         width_(kernels_.product.panel_vectors * kernels_.lanes),
         sums_(RoundUp(lstm_cell::kGateCount * cells_, width_)),
-        steps_(sequence_.back() + cells_),
+        steps_(EvenOffsets(sequence_.back() + cells_, sizeof(float))),
         weights_(lowering.Allocate(sums_ * steps_.size() * sizeof(float))),
         bias_(sums_) {
     inputs = {lstm.inputs[lstm_cell::kSequence], lstm.inputs[lstm_cell::kOutputState],
@@ -34,7 +35,6 @@ class LstmStep : public Step {
     kernel = "float product";
     multiply_adds =
         sequence_[0] * sequence_[1] * lstm_cell::kGateCount * cells_ * std::ssize(steps_);
-    for (size_t slot = 0; slot < steps_.size(); ++slot) steps_[slot] = slot * sizeof(float);
     for (size_t gate = 0; gate < lstm_cell::kGateCount; ++gate) PackGate(lowering, lstm, gate);
   }
 

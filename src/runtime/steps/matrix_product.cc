@@ -8,6 +8,7 @@
 #include "ops/broadcast.h"
 #include "ops/movement.h"
 #include "runtime/layers/finisher.h"
+#include "runtime/layers/panel.h"
 #include "runtime/steps/steps.h"
 #include "runtime/steps/stored.h"
 
@@ -49,10 +50,8 @@ class MatrixProductStep : public Step {
       finishers_.emplace_back(lowering, layer,
                               Finisher::Channels{first, count, RoundUp(count, kernels_.lanes)});
     }
-    for (int64_t row = 0; row < kRows; ++row) rows_.push_back(row * padded_depth_ * sizeof(Factor));
-    for (int64_t slot = 0; slot < left.depth; slot += kStepDepth) {
-      steps_.push_back(slot * sizeof(Factor));
-    }
+    rows_ = EvenOffsets(kRows, padded_depth_ * sizeof(Factor));
+    steps_ = EvenOffsets(padded_depth_ / kStepDepth, kStepDepth * sizeof(Factor));
     panels_bytes_ = std::ssize(finishers_) * width_ * padded_depth_ * sizeof(Factor);
     scratch_bytes =
         panels_bytes_ + kRows * (width_ * sizeof(int32_t) + padded_depth_ * sizeof(Factor));
