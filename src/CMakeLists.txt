@@ -38,7 +38,7 @@ target_compile_features(octavo PUBLIC cxx_std_20)
 target_link_options(octavo PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(octavo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.cc)
 add_library(octavo_cli OBJECT ${command_sources})
 target_include_directories(octavo_cli PRIVATE .)
 target_compile_definitions(octavo_cli PRIVATE OCTAVO_VERSION="${PROJECT_VERSION}")

@@ -2,39 +2,36 @@
 
 #include <filesystem>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "octavo/bench.h"
+#include "cli/command_line.h"
 #include "octavo/data.h"
-#include "octavo/evaluate.h"
 #include "octavo/quantize.h"
 #include "octavo/session.h"
 
+// The arguments that several commands take, and their options.
 namespace octavo::cli {
 
-enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
-
 struct Arguments {
-  void (*command)(const Arguments&) = nullptr;
-
   std::filesystem::path model;
   std::filesystem::path data;
   std::vector<std::filesystem::path> inputs;
   std::filesystem::path output;
-  std::filesystem::path class_names;
   bool json = false;
-  bool layers = false;
 
   DataOptions preparation;
   RunOptions run;
   Selection selection;
-  QuantizeOptions quantize;
-  EvaluateOptions evaluate;
-  BenchOptions bench;
 };
 
-// Gives a status in place of arguments once it has printed help, the version or a usage error.
-std::variant<Arguments, ExitStatus> ParseArguments(const std::vector<std::string>& words);
+void AddModel(Command& command, Arguments& arguments);
+void AddSignature(Command& command, Arguments& arguments);
+void AddInputFiles(Command& command, const std::string& help, Arguments& arguments);
+void AddData(Command& command, Arguments& arguments, bool required = true);
+void AddPreparation(Command& command, DataOptions& options);
+void AddRunning(Command& command, RunOptions& options);
+void AddIoType(Command& command, IoType& io);
+// The types and layout of a quantized model.
+void AddResultForm(Command& command, QuantizeOptions& options);
 
 }  // namespace octavo::cli

@@ -1,14 +1,20 @@
 #pragma once
 
-#include "cli/arguments.h"
+#include <array>
+
+#include "cli/command_line.h"
 
 namespace octavo::cli {
 
-void QuantizeCommand(const Arguments& arguments);
-void ConvertCommand(const Arguments& arguments);
-void RunCommand(const Arguments& arguments);
-void EvalCommand(const Arguments& arguments);
-void BenchCommand(const Arguments& arguments);
-void InspectCommand(const Arguments& arguments);
+void AddQuantize(CLI::App& program);
+void AddConvert(CLI::App& program);
+void AddRun(CLI::App& program);
+void AddEval(CLI::App& program);
+void AddBench(CLI::App& program);
+void AddInspect(CLI::App& program);
+
+// In the order of the help.
+inline constexpr std::array kCommands = {AddQuantize, AddConvert, AddRun,
+                                         AddEval,     AddBench,   AddInspect};
 
 }  // namespace octavo::cli

@@ -12,6 +12,7 @@ ValueId Graph::Add(Value value) {
 }
 
 std::string NodeName(const Graph& graph, const Node& node) {
+  if (!node.name.empty()) return node.name;
   // Also called on graphs that are about to be refused for a bad index.
   const bool named = !node.outputs.empty() && node.outputs[0] >= 0 &&
                      std::cmp_less(node.outputs[0], graph.values.size());
@@ -52,6 +53,14 @@ std::vector<int> CountReaders(const Graph& graph) {
   }
   for (const ValueId id : graph.outputs) ++readers[id];
   return readers;
+}
+
+std::vector<int> FindProducers(const Graph& graph) {
+  std::vector<int> producers(graph.values.size(), -1);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    for (const ValueId id : graph.nodes[index].outputs) producers[id] = static_cast<int>(index);
+  }
+  return producers;
 }
 
 }  // namespace octavo

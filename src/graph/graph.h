@@ -41,6 +41,8 @@ struct Value {
   bool is_state = false;
   // Even the number of axes is left open. `type.shape` is then a scalar's.
   bool open_rank = false;
+  // What the file calls each axis, such as "batch". Open axes with one name have one size.
+  std::vector<std::string> axis_names;
 
   bool is_constant() const { return data.has_value(); }
   bool is_open(int axis) const { return (open_axes >> axis & 1) != 0; }
@@ -60,6 +62,9 @@ struct Node {
   // For messages: what the file calls this kind of operator, and its position there if it has one.
   std::string op_name;
   std::optional<int> file_index;
+  // The node's own name, in formats that have one.
+  std::string name;
+  Rounding rounding = Rounding::kFixedPoint;
 
   template <class Attributes>
   const Attributes& get() const {
@@ -80,7 +85,7 @@ struct Graph {
   ValueId Add(Value value);
 };
 
-// A node goes by the name of its first result.
+// A node without a name of its own goes by that of its first result.
 std::string NodeName(const Graph& graph, const Node& node);
 // For example: node 3 "conv/Relu" (CONV_2D)
 std::string Describe(const Graph& graph, const Node& node);
@@ -91,5 +96,7 @@ TensorInfo InfoOf(const Value& value);
 
 // How many node inputs and graph outputs read each value.
 std::vector<int> CountReaders(const Graph& graph);
+// The index of the node that computes each value, or -1.
+std::vector<int> FindProducers(const Graph& graph);
 
 }  // namespace octavo

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,9 @@ struct Module {
   std::vector<Metadata> metadata;
   // A zip archive of the files that the metadata refers to, such as labels. Usually empty.
   SharedBytes associated_files;
+  // The main graph node for node, if reading it rearranged it. This one has every tensor that the
+  // file names, in the file's layout.
+  std::optional<Graph> as_written;
 };
 
 }  // namespace octavo

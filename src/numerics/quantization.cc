@@ -18,9 +18,11 @@ Bounds<int32_t> IntegerBounds(DataType type) {
   }
 }
 
-int32_t QuantizeValue(float real, float scale, int32_t zero_point, Bounds<int32_t> bounds) {
+int32_t QuantizeValue(float real, float scale, int32_t zero_point, Bounds<int32_t> bounds,
+                      Rounding rounding) {
   // Multiplying by the reciprocal would move values that lie near a tie.
-  const double steps = std::isnan(real) ? 0 : std::round(real / scale);
+  const float ratio = std::isnan(real) ? 0 : real / scale;
+  const double steps = rounding == Rounding::kHalfEven ? std::nearbyint(ratio) : std::round(ratio);
   return static_cast<int32_t>(
       std::clamp<double>(zero_point + steps, bounds.lowest, bounds.highest));
 }

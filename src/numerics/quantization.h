@@ -28,6 +28,14 @@ struct Quantization {
   friend bool operator==(const Quantization&, const Quantization&) = default;
 };
 
+// How a result is rounded to a quantized tensor's steps. Each file format has its own rule.
+enum class Rounding : uint8_t {
+  // .tflite: sums are rescaled in fixed point, and floats round halves away from zero.
+  kFixedPoint,
+  // ONNX: the result is computed in float32, and halves go to the even step.
+  kHalfEven,
+};
+
 template <class T>
 struct Bounds {
   T lowest;
@@ -37,9 +45,9 @@ struct Bounds {
 // The values that an integer type of up to 32 bits can hold.
 Bounds<int32_t> IntegerBounds(DataType type);
 
-// zero_point + round(real / scale), in float32 with halves away from zero, limited to `bounds`.
-// NaN gives the zero point.
-int32_t QuantizeValue(float real, float scale, int32_t zero_point, Bounds<int32_t> bounds);
+// zero_point + round(real / scale), in float32 and limited to `bounds`. NaN gives the zero point.
+int32_t QuantizeValue(float real, float scale, int32_t zero_point, Bounds<int32_t> bounds,
+                      Rounding rounding = Rounding::kFixedPoint);
 
 inline float DequantizeValue(int32_t stored, float scale, int32_t zero_point) {
   return static_cast<float>(double{scale} * (static_cast<double>(stored) - zero_point));

@@ -50,8 +50,9 @@ class ScratchPool {
 // What an operator's `reference` sees. Results never overlap operands.
 class Call {
  public:
-  Call(std::span<const Operand> inputs, std::span<const Result> outputs, ScratchPool& scratch)
-      : inputs_(inputs), outputs_(outputs), scratch_(scratch) {
+  Call(std::span<const Operand> inputs, std::span<const Result> outputs, ScratchPool& scratch,
+       Rounding rounding = Rounding::kFixedPoint)
+      : inputs_(inputs), outputs_(outputs), scratch_(scratch), rounding_(rounding) {
     scratch.Release();
   }
 
@@ -60,6 +61,7 @@ class Call {
   bool Has(size_t index) const { return index < inputs_.size() && inputs_[index].type != nullptr; }
   const Operand& Input(size_t index) const { return inputs_[index]; }
   const Result& Output(size_t index = 0) const { return outputs_[index]; }
+  Rounding rounding() const { return rounding_; }
 
   // An operand that `infer` asked for with Inference::State.
   Result State(size_t index) const {
@@ -76,6 +78,7 @@ class Call {
   std::span<const Operand> inputs_;
   std::span<const Result> outputs_;
   ScratchPool& scratch_;
+  Rounding rounding_;
 };
 
 }  // namespace octavo

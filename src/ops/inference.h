@@ -30,6 +30,7 @@ class Inference {
   size_t input_count() const { return node_.inputs.size(); }
   size_t output_count() const { return node_.outputs.size(); }
   bool Has(size_t index) const { return node_.has_input(index); }
+  Rounding rounding() const { return node_.rounding; }
 
   // Throws, calling the operand by its `role`, if it is missing or not as expected.
   const TensorType& Input(size_t index, std::string_view role, const Expect& expect = {}) const;

@@ -1,0 +1,63 @@
+#include "octavo/quantize.h"
+
+#include "cli/commands.h"
+#include "cli/results.h"
+
+namespace octavo::cli {
+namespace {
+
+struct QuantizeArguments : Arguments {
+  QuantizeOptions quantize;
+};
+
+constexpr int64_t kComparedSamples = 200;
+
+// Reloads the written file, so that the figures are those that its users will get.
+summary::Comparison CompareWritten(const Model& original, const Arguments& arguments) {
+  DataOptions few = arguments.preparation;
+  few.samples = std::min(few.samples.value_or(kComparedSamples), kComparedSamples);
+  Dataset samples(arguments.data, original.inputs(), few);
+  ProgressBar bar;
+  return summary::Compare(original, Model::Load(arguments.output), samples, arguments.run,
+                          bar.callback());
+}
+
+void QuantizeCommand(const QuantizeArguments& arguments) {
+  CheckOutputPath(arguments, ".tflite");
+  const Model model = Model::Load(arguments.model);
+  Dataset samples(arguments.data, model.inputs(), arguments.preparation);
+  const QuantizeResult result = WithProgress(arguments.quantize, [&](QuantizeOptions& options) {
+    options.run = arguments.run;
+    return Quantize(model, samples, options);
+  });
+  result.model.Save(arguments.output);
+
+  summary::Quantization report{.path = arguments.output.string(),
+                               .calibration_samples = samples.samples_read(),
+                               .float_bytes = std::filesystem::file_size(arguments.model),
+                               .quantized_bytes = std::filesystem::file_size(arguments.output),
+                               .comparison = CompareWritten(model, arguments),
+                               .float_layers = result.float_layers,
+                               .warnings = samples.warnings()};
+  report.warnings.insert(report.warnings.end(), result.warnings.begin(), result.warnings.end());
+  Report(report, arguments);
+  PrintWarnings(report.warnings);
+}
+
+}  // namespace
+
+void AddQuantize(CLI::App& program) {
+  Command command(
+      program, "quantize", "Turn a float model into an integer one",
+      "  octavo quantize model.tflite --data samples.npy -o model_int8.tflite\n"
+      "  octavo quantize model.tflite --data photos/ --mean 127.5 --std 127.5 -o out.tflite");
+  auto& arguments = command.Runs(QuantizeCommand);
+  AddModel(command, arguments);
+  command.Path("-o,--output", "OUT", "The .tflite file to write", arguments.output).Required();
+  AddData(command, arguments);
+  AddResultForm(command, arguments.quantize);
+  AddPreparation(command, arguments.preparation);
+  AddRunning(command, arguments.run);
+}
+
+}  // namespace octavo::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "summary/json.h"
+#include "summary/text.h"
+
+// How commands hand over their results.
+namespace octavo::cli {
+
+template <class Result>
+void Report(const Result& result, const Arguments& arguments) {
+  Print(arguments.json ? summary::ToJson(result) : summary::ToText(result));
+}
+
+// Calls `work` with `options` and a progress bar, which is gone before anything else is printed.
+template <class Options, class Work>
+auto WithProgress(Options options, const Work& work) {
+  ProgressBar bar;
+  options.progress = bar.callback();
+  return work(options);
+}
+
+// Finds before the work what would only stop it at the end.
+void CheckOutputPath(const Arguments& arguments, std::string_view extension);
+
+}  // namespace octavo::cli
