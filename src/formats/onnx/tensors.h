@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "formats/onnx/fields.h"
+#include "graph/graph.h"
+
+namespace octavo::onnx {
+
+// kUndefined for a number that is no type's.
+ElementType ToElementType(int64_t number);
+// For example "bfloat16".
+std::string ToString(ElementType type);
+// The type that holds such elements inside a graph, or kUnsupported. All floats are float32, four
+// bits take a byte, and uint16 is int32.
+DataType HeldAs(ElementType type);
+// The element type that is exactly `type`.
+ElementType StoredAs(DataType type);
+
+struct StoredTensor {
+  // A constant of the type HeldAs(type).
+  Value value;
+  ElementType type = ElementType::kUndefined;
+};
+
+// Reads constants from a model's file, and from the files beside it that hold its external data.
+class TensorReader {
+ public:
+  // A model that was not read from a file has no folder.
+  TensorReader(SharedBytes file, std::optional<std::filesystem::path> folder)
+      : file_(std::move(file)), folder_(std::move(folder)) {}
+
+  // `message` is a part of the model's file.
+  StoredTensor Read(std::string_view message);
+
+ private:
+  SharedBytes ExternalBytes(std::string_view message, size_t size);
+  const SharedBytes& ExternalFile(std::string_view location);
+
+  SharedBytes file_;
+  std::optional<std::filesystem::path> folder_;
+  std::map<std::filesystem::path, SharedBytes> external_files_;
+  // How much more may be read. Many tensors could name the same bytes, and each may need a copy.
+  uint64_t bytes_left_ = uint64_t{1} << 30;
+};
+
+}  // namespace octavo::onnx
