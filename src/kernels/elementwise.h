@@ -4,6 +4,7 @@
 
 #include "kernels/output.h"
 #include "numerics/fixed_point.h"
+#include "numerics/quantization.h"
 
 namespace octavo::kernels {
 
@@ -39,7 +40,31 @@ struct WeightedSum {
   StoredRange range;
 };
 
-enum class UnaryOp : uint8_t { kIdentity, kSqrt, kExp, kLogistic, kHardSwish };
+struct StoredScale {
+  Element element;
+  int32_t zero_point;
+  float scale;
+};
+
+struct BinaryInFloat {
+  // Otherwise it adds. A negative second scale makes that a subtraction.
+  bool multiplies;
+  StoredScale first;
+  StoredScale second;
+  float result_scale;
+  StoredRange range;
+};
+
+enum class UnaryOp : uint8_t {
+  kIdentity,
+  kSqrt,
+  kExp,
+  kLogistic,
+  kTanh,
+  kHardSwish,
+  kGelu,
+  kTanhGelu
+};
 
 // Each works on `count` elements. The output may be one of the inputs, but not part of one.
 struct ElementwiseKernels {
@@ -51,11 +76,14 @@ struct ElementwiseKernels {
                        void* output);
   void (*unary_floats)(UnaryOp op, const float* input, int64_t count, float lowest, float highest,
                        float* output);
-  // Of one row. `beta` is positive.
-  void (*softmax)(const float* logits, int64_t count, float beta, float* output);
   // As QuantizeValue does.
   void (*quantize)(const float* input, int64_t count, float scale, Element element,
-                   const StoredRange& range, void* output);
+                   Rounding rounding, const StoredRange& range, void* output);
+  // As DequantizeValue does.
+  void (*dequantize)(const void* input, int64_t count, const StoredScale& stored, float* output);
+  // Dequantizes two 8-bit operands of one type, and quantizes their sum or product half to even.
+  void (*binary_in_float)(const BinaryInFloat& binary, const void* a, const void* b, int64_t count,
+                          void* output);
   // output = table[input]
   void (*look_up)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);
 };

@@ -10,6 +10,7 @@
 #include "kernels/product.h"
 #include "kernels/ranges.h"
 #include "kernels/resize.h"
+#include "kernels/rows.h"
 #include "kernels/staging.h"
 #include "kernels/winograd.h"
 
@@ -29,6 +30,7 @@ struct KernelSet {
   const WinogradKernels& winograd;
   const OutputKernels& output;
   const ElementwiseKernels& elementwise;
+  const RowKernels& rows;
   const PoolingKernels& pooling;
   const ResizeKernels& resize;
   const RangeKernels& ranges;

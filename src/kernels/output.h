@@ -13,6 +13,8 @@ enum class RescaleForm : uint8_t {
   kSigned,
   // Any exponent e. Where e >= 0, the value times 2^(e + 1) must fit 32 bits.
   kRaised,
+  // Not Rescale, but ONNX's rule: the "mantissas" are float factors, and halves go to even.
+  kFloat,
 };
 
 // Where rescaled values go. uint8 results are computed as int8, and flipped when stored.

@@ -44,7 +44,7 @@ void Infer(const BatchMatMul& product, Inference& types) {
   if (types.input_count() > 2) Fail("it has {} inputs, but must have 2", types.input_count());
   Expect expect = {.types = kFloatOrQuantized, .scaled = true, .symmetric_int16 = true};
   const TensorType& a = types.Input(0, "first input", expect);
-  expect.types = a.dtype == DataType::kUint8 ? a.dtype : a.dtype | DataType::kInt8;
+  expect.types = a.dtype | WeightTypesFor(a.dtype, types.rounding());
   const TensorType& b = types.Input(1, "second input", expect);
   if (a.shape.rank() < 2 || b.shape.rank() < 2) {
     Fail("the inputs have shapes {} and {}, but each must have at least two axes",
@@ -60,9 +60,11 @@ void Infer(const BatchMatMul& product, Inference& types) {
   Shape result = BroadcastShape(left.batch, right.batch);
   result.push_back(left.lines);
   result.push_back(right.lines);
-  types.SetOutput(0, a.dtype, result);
+  expect.types = ResultTypesFor(a.dtype, types.rounding());
+  const TensorType& output = types.Declared(0, expect);
+  types.SetOutput(0, output.dtype, result);
   if (a.dtype != DataType::kFloat32) {
-    CheckMultipliers(MatrixStage({a, b, types.Declared(0, expect)}, Activation::kNone, false));
+    CheckMultipliers(MatrixStage({a, b, output, types.rounding()}, Activation::kNone, false));
   }
 }
 

@@ -56,6 +56,14 @@ class Call {
     scratch.Release();
   }
 
+  // A call on other tensors, which leaves this one's scratch memory alone.
+  Call With(std::span<const Operand> inputs, std::span<const Result> outputs) const {
+    Call other = *this;
+    other.inputs_ = inputs;
+    other.outputs_ = outputs;
+    return other;
+  }
+
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return outputs_.size(); }
   bool Has(size_t index) const { return index < inputs_.size() && inputs_[index].type != nullptr; }

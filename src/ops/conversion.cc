@@ -45,18 +45,6 @@ void InferQuantize(const NoAttributes& /*attributes*/, Inference& types) {
   ScaleRatio(input, output);
 }
 
-void QuantizeReals(std::span<const float> reals, const Result& output) {
-  const Bounds<int32_t> bounds = IntegerBounds(output.dtype());
-  Dispatch<kQuantized>(output.dtype(), [&]<class T>() {
-    T* stored = output.values<T>().data();
-    ForEachScaledRun(*output.type, [&](const ScaledRun& run) {
-      for (int64_t i = run.begin; i < run.end; ++i) {
-        stored[i] = static_cast<T>(QuantizeValue(reals[i], run.scale, run.zero_point, bounds));
-      }
-    });
-  });
-}
-
 template <class In>
 void Requantize(const Call& call) {
   const UnaryTypes types = TypesOfUnary(call);
@@ -73,7 +61,12 @@ void Requantize(const Call& call) {
 void QuantizeReference(const NoAttributes& /*attributes*/, const Call& call) {
   const Operand& input = call.Input(0);
   if (input.dtype() == DataType::kFloat32) {
-    QuantizeReals(input.values<float>(), call.Output());
+    QuantizeReals(input.values<float>(), call.Output(), call.rounding());
+  } else if (call.rounding() == Rounding::kHalfEven && kQuantized.contains(input.dtype()) &&
+             kQuantized.contains(call.Output().dtype())) {
+    const auto reals = call.Scratch<float>(input.shape().count());
+    Dequantize(input, reals);
+    QuantizeReals(reals, call.Output(), call.rounding());
   } else {
     Dispatch<kRequantizable>(input.dtype(), [&]<class In>() { Requantize<In>(call); });
   }
@@ -165,6 +158,19 @@ void Dequantize(const Operand& stored, std::span<float> reals) {
     ForEachScaledRun(*stored.type, [&](const ScaledRun& run) {
       for (int64_t i = run.begin; i < run.end; ++i) {
         reals[i] = DequantizeValue(values[i], run.scale, run.zero_point);
+      }
+    });
+  });
+}
+
+void QuantizeReals(std::span<const float> reals, const Result& stored, Rounding rounding) {
+  const Bounds<int32_t> bounds = IntegerBounds(stored.dtype());
+  Dispatch<kQuantized>(stored.dtype(), [&]<class T>() {
+    T* values = stored.values<T>().data();
+    ForEachScaledRun(*stored.type, [&](const ScaledRun& run) {
+      for (int64_t i = run.begin; i < run.end; ++i) {
+        values[i] =
+            static_cast<T>(QuantizeValue(reals[i], run.scale, run.zero_point, bounds, rounding));
       }
     });
   });

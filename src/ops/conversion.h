@@ -38,5 +38,7 @@ void ForEachScaledRun(const TensorType& type, FunctionRef<void(const ScaledRun&)
 
 // The real values of an int8, uint8 or int16 tensor.
 void Dequantize(const Operand& stored, std::span<float> reals);
+// The reverse.
+void QuantizeReals(std::span<const float> reals, const Result& stored, Rounding rounding);
 
 }  // namespace octavo::ops

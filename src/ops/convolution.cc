@@ -11,7 +11,7 @@ void SetResult(const Convolution& convolution, const WeightedTypes& found, int64
   const Shape& image = found.input.shape;
   const Shape& filter = found.weights.shape;
   const auto [rows, columns] = PlaceWindow(convolution.window, image, filter[1], filter[2]);
-  types.SetOutput(0, found.input.dtype, {image[0], rows.output, columns.output, channels});
+  types.SetOutput(0, found.output.dtype, {image[0], rows.output, columns.output, channels});
   if (found.input.dtype != DataType::kFloat32) {
     CheckMultipliers(ConvolutionStage(found, convolution.activation, convolution.int32_sums));
   }

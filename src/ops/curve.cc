@@ -103,6 +103,10 @@ void ExpReference(const NoAttributes& /*attributes*/, const Call& call) {
   Evaluate(call, [](float x) { return std::exp(x); });
 }
 
+void ErfReference(const NoAttributes& /*attributes*/, const Call& call) {
+  MapElements<float>(call, [](float x) { return std::erf(x); });
+}
+
 void GeluReference(const Gelu& gelu, const Call& call) {
   constexpr auto kSqrtHalf = static_cast<float>(1 / std::numbers::sqrt2);
   constexpr auto kSqrtTwoOverPi =
@@ -184,6 +188,8 @@ constexpr OpDef kTanh = DefineCurve<NoAttributes, kFloatOrQuantized, TanhReferen
     "TANH", ScaleRule::kSignedUnit);
 constexpr OpDef kElu = DefineCurve<NoAttributes, kFloatOrEightBit, EluReference>("ELU");
 constexpr OpDef kGelu = DefineCurve<Gelu, kFloatOrQuantized, GeluReference>("GELU");
+constexpr OpDef kErf =
+    DefineCurve<NoAttributes, DataType::kFloat32, ErfReference>("ERF", ScaleRule::kFloatOnly);
 constexpr OpDef kExp = DefineCurve<NoAttributes, kFloatOrSigned, ExpReference>("EXP");
 constexpr OpDef kLog = DefineCurve<NoAttributes, kFloatOrSigned, LogReference>(
     "LOG", ScaleRule::kCalibrated, "A quantized input of zero or less gives the lowest value.");

@@ -13,6 +13,7 @@ extern const OpDef kExp;
 extern const OpDef kLog;
 extern const OpDef kSqrt;
 extern const OpDef kRsqrt;
+extern const OpDef kErf;
 
 struct Gelu {
   // Uses tanh in place of the error function.

@@ -28,7 +28,7 @@ Shape ResultShape(const FullyConnected& attributes, const Shape& input, const Sh
 
 void Infer(const FullyConnected& attributes, Inference& types) {
   const WeightedTypes found = CheckWeighted(types, {.weights_rank = 2});
-  types.SetOutput(0, found.input.dtype,
+  types.SetOutput(0, found.output.dtype,
                   ResultShape(attributes, found.input.shape, found.weights.shape));
   if (found.input.dtype != DataType::kFloat32) {
     CheckMultipliers(MatrixStage(found, attributes.activation, attributes.int32_sums));

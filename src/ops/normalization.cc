@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "numerics/repeatable.h"
 #include "numerics/transcendental.h"
 #include "ops/elementwise.h"
 #include "ops/rows.h"
@@ -73,7 +74,66 @@ void LocalResponseReference(const LocalResponse& response, const Call& call) {
   });
 }
 
+void RequireChannels(const Inference& types, size_t index, std::string_view role) {
+  const int64_t channels = types.Input(0, "input").shape.back();
+  const Shape& shape = types.Input(index, role, {.types = DataType::kFloat32}).shape;
+  if (shape.count() != channels) {
+    Fail("the {} has shape {}, but must have one element for each of the {} channels", role,
+         ToString(shape), channels);
+  }
+}
+
+void InferBatchNorm(const Normalization& /*normalization*/, Inference& types) {
+  CheckRows(types, {.types = DataType::kFloat32});
+  size_t index = 0;
+  for (const char* role : {"scale", "offset", "mean", "variance"})
+    RequireChannels(types, ++index, role);
+  InferUnary(types, DataType::kFloat32);
+}
+
+void BatchNormReference(const Normalization& normalization, const Call& call) {
+  const auto scale = call.Input(1).values<float>();
+  const auto offset = call.Input(2).values<float>();
+  const auto mean = call.Input(3).values<float>();
+  const auto variance = call.Input(4).values<float>();
+  const auto factors = call.Scratch<float>(std::ssize(scale));
+  for (size_t i = 0; i < factors.size(); ++i) {
+    factors[i] = scale[i] / std::sqrt(variance[i] + normalization.epsilon);
+  }
+  ForEachRow<float, float>(call, [&](std::span<const float> row, std::span<float> results) {
+    for (size_t i = 0; i < row.size(); ++i)
+      results[i] = (row[i] - mean[i]) * factors[i] + offset[i];
+  });
+}
+
+void InferLayerNorm(const Normalization& /*normalization*/, Inference& types) {
+  CheckRows(types, {.types = DataType::kFloat32});
+  if (types.Has(1)) RequireChannels(types, 1, "scale");
+  if (types.Has(2)) RequireChannels(types, 2, "offset");
+  InferUnary(types, DataType::kFloat32);
+}
+
+void LayerNormReference(const Normalization& normalization, const Call& call) {
+  ForEachRow<float, float>(call, [&](std::span<const float> row, std::span<float> results) {
+    const auto count = static_cast<float>(row.size());
+    const float mean = InterleavedSum(row, [](float x) { return x; }) / count;
+    const float squares = InterleavedSum(row, [=](float x) { return (x - mean) * (x - mean); });
+    const float factor = 1 / std::sqrt(squares / count + normalization.epsilon);
+    for (size_t i = 0; i < row.size(); ++i) {
+      results[i] = (row[i] - mean) * factor;
+      if (call.Has(1)) results[i] *= call.Input(1).values<float>()[i];
+      if (call.Has(2)) results[i] += call.Input(2).values<float>()[i];
+    }
+  });
+}
+
 }  // namespace
+
+constexpr OpDef kBatchNorm = DefineOp<Normalization, InferBatchNorm, BatchNormReference>(
+    {.name = "BATCH_NORM", .types = DataType::kFloat32});
+
+constexpr OpDef kLayerNorm = DefineOp<Normalization, InferLayerNorm, LayerNormReference>(
+    {.name = "LAYER_NORM", .types = DataType::kFloat32});
 
 constexpr OpDef kL2Normalization = DefineOp<NoAttributes, InferL2, L2Reference>(
     {.name = "L2_NORMALIZATION", .types = kFloatOrEightBit, .scales = ScaleRule::kSignedUnit});

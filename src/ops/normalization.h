@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-// These have one operand, which they normalize along its last axis.
+// These normalize their first operand along its last axis.
 namespace octavo::ops {
 
 // Scales each row to length 1. NoAttributes.
@@ -18,5 +18,15 @@ struct LocalResponse {
   float beta = 1;
 };
 extern const OpDef kLocalResponseNormalization;
+
+// (x - mean) / sqrt(variance + epsilon) * scale + offset, in float32.
+struct Normalization {
+  float epsilon = 1e-5F;
+};
+// Operands: input [..., C]; then scale, offset, mean and variance, each of C elements.
+extern const OpDef kBatchNorm;
+// Operands: input [..., C]; optional scale and offset, each of C elements. Each row has its own
+// mean and variance.
+extern const OpDef kLayerNorm;
 
 }  // namespace octavo::ops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "graph/graph.h"
@@ -7,6 +9,10 @@
 #include "ops/activation.h"
 
 namespace octavo::ops {
+
+inline float AsFloat(Multiplier multiplier) {
+  return std::ldexp(static_cast<float>(multiplier.mantissa), multiplier.exponent - 31);
+}
 
 // How an operator with weights turns one channel's integer sum into a stored value. The references
 // apply it, and the kernels are set up from it.
@@ -19,11 +25,17 @@ struct OutputStage {
   // Sums have 64 bits and round once; otherwise they wrap at 32 and round twice.
   bool wide = false;
   Bounds<int32_t> bounds{};
+  // With kHalfEven, each multiplier is exactly a float32, and so is its product with a sum.
+  Rounding rounding = Rounding::kFixedPoint;
 
   Multiplier ChannelMultiplier(int64_t channel) const;
 
   // `sum` includes the bias.
   int32_t Apply(int64_t sum, Multiplier multiplier) const {
+    if (rounding == Rounding::kHalfEven) {
+      return QuantizeValue(static_cast<float>(sum) * AsFloat(multiplier), 1, output->zero_point(),
+                           bounds, rounding);
+    }
     const int64_t scaled =
         wide ? RescaleWide(sum, multiplier) : Rescale(static_cast<int32_t>(sum), multiplier);
     return static_cast<int32_t>(
@@ -34,7 +46,9 @@ struct OutputStage {
 struct WeightedTypes {
   const TensorType& input;
   const TensorType& weights;
+  // With kHalfEven this may be int32, and then takes the sums as they are.
   const TensorType& output;
+  Rounding rounding = Rounding::kFixedPoint;
 };
 
 // For the convolutions. An int16 depthwise convolution never has int32 sums.

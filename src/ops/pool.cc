@@ -5,6 +5,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "base/error.h"
+
 namespace octavo::ops {
 namespace {
 
@@ -16,6 +18,12 @@ void InferPool(const Pool& pool, Inference& types) {
   const TensorType& image = types.Input(0, "image", {.rank = 4, .types = kFloatOrQuantized});
   types.Declared(0, {.scaled = pool.activation != Activation::kNone});
   const auto [rows, columns] = Place(pool, image.shape);
+  for (const WindowAxis& axis : {rows, columns}) {
+    if (axis.output > 0 && (axis.input == 0 || axis.pad_before >= axis.taps ||
+                            axis.Source(axis.output - 1, 0) >= axis.input)) {
+      Fail("the padding is so wide that some windows miss the image");
+    }
+  }
   types.SetOutput(0, image.dtype, {image.shape[0], rows.output, columns.output, image.shape[3]});
 }
 

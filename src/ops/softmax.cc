@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "numerics/interpolated_table.h"
+#include "numerics/repeatable.h"
 #include "numerics/transcendental.h"
 #include "ops/elementwise.h"
 #include "ops/rows.h"
@@ -53,12 +54,9 @@ class Exponentials {
 void SoftmaxOfFloats(float beta, const Call& call) {
   ForEachRow<float, float>(call, [&](std::span<const float> row, std::span<float> results) {
     const float largest = std::ranges::max(row);
-    float sum = 0;
-    for (size_t i = 0; i < row.size(); ++i) {
-      results[i] = std::exp((row[i] - largest) * beta);
-      sum += results[i];
-    }
-    for (float& result : results) result /= sum;
+    for (size_t i = 0; i < row.size(); ++i) results[i] = SeriesExp((row[i] - largest) * beta);
+    const float share = 1 / InterleavedSum(results, [](float x) { return x; });
+    for (float& result : results) result *= share;
   });
 }
 

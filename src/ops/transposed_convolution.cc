@@ -24,7 +24,7 @@ void Infer(const Convolution& convolution, Inference& types) {
     Fail("the output shape is {}, but the image and the weights need [{}, height, width, {}]",
          ToString(result), image[0], filter[0]);
   }
-  types.SetOutput(0, found.input.dtype, result);
+  types.SetOutput(0, found.output.dtype, result);
   PlaceWindow(convolution.window, result, filter[1], filter[2]);
   if (found.input.dtype != DataType::kFloat32) {
     CheckMultipliers(ConvolutionStage(found, convolution.activation, convolution.int32_sums));

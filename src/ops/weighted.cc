@@ -14,11 +14,6 @@ namespace {
 
 constexpr size_t kBias = 2;
 
-TypeSet WeightTypesFor(DataType input) {
-  if (input == DataType::kFloat32) return DataType::kFloat32 | DataType::kInt8;
-  return input == DataType::kUint8 ? DataType::kUint8 : DataType::kInt8;
-}
-
 TypeSet BiasTypesFor(DataType input) {
   if (input == DataType::kFloat32) return DataType::kFloat32;
   return input == DataType::kInt16 ? kIndices : DataType::kInt32;
@@ -47,6 +42,17 @@ std::span<const int16_t> Steps(const Call& call, const Operand& operand) {
 
 }  // namespace
 
+TypeSet WeightTypesFor(DataType input, Rounding rounding) {
+  if (input == DataType::kFloat32) return DataType::kFloat32 | DataType::kInt8;
+  if (rounding == Rounding::kHalfEven) return kEightBit;
+  return input == DataType::kUint8 ? DataType::kUint8 : DataType::kInt8;
+}
+
+TypeSet ResultTypesFor(DataType input, Rounding rounding) {
+  const bool any_bytes = rounding == Rounding::kHalfEven && kEightBit.contains(input);
+  return any_bytes ? kEightBit | DataType::kInt32 : TypeSet(input);
+}
+
 WeightedTypes CheckWeighted(const Inference& types, const WeightedForm& form) {
   const TensorType& input = types.Input(0, "input",
                                         {.rank = form.input_rank,
@@ -55,7 +61,7 @@ WeightedTypes CheckWeighted(const Inference& types, const WeightedForm& form) {
                                          .symmetric_int16 = true});
   const TensorType& weights = types.Input(1, "weight",
                                           {.rank = form.weights_rank,
-                                           .types = WeightTypesFor(input.dtype),
+                                           .types = WeightTypesFor(input.dtype, types.rounding()),
                                            .scaled = true,
                                            .per_channel = true});
   if (weights.shape.count() == 0) Fail("the weights are empty: {}", Describe(weights));
@@ -78,7 +84,10 @@ WeightedTypes CheckWeighted(const Inference& types, const WeightedForm& form) {
     }
   }
   return {input, weights,
-          types.Declared(0, {.types = input.dtype, .scaled = true, .symmetric_int16 = true})};
+          types.Declared(0, {.types = ResultTypesFor(input.dtype, types.rounding()),
+                             .scaled = true,
+                             .symmetric_int16 = true}),
+          types.rounding()};
 }
 
 void CheckMultipliers(const OutputStage& stage) {
@@ -121,11 +130,13 @@ IntegerLayer::IntegerLayer(const Call& call, const OutputStage& stage)
 }
 
 void IntegerLayer::Emit() {
-  Dispatch<kQuantized>(next_.dtype(), [&]<class T>() {
+  Dispatch<kQuantized | DataType::kInt32>(next_.dtype(), [&]<class T>() {
     T* results = reinterpret_cast<T*>(next_.data);
     for (size_t channel = 0; channel < sums.size(); ++channel) {
       const int64_t sum = Wrapping<std::plus<>>(sums[channel], bias_[channel]);
-      results[channel] = static_cast<T>(stage_.Apply(sum, multipliers_[channel]));
+      const int64_t wrapped = stage_.wide ? sum : static_cast<int32_t>(sum);
+      results[channel] = static_cast<T>(
+          std::is_same_v<T, int32_t> ? sum : stage_.Apply(wrapped, multipliers_[channel]));
     }
     next_.data += sums.size() * sizeof(T);
   });

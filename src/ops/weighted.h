@@ -22,11 +22,15 @@ struct WeightedForm {
 // Checks the types and scales of the operands and of the result, and the size of the bias.
 WeightedTypes CheckWeighted(const Inference& types, const WeightedForm& form);
 
+// The types that a layer's second operand and its result may have, given its first operand's.
+TypeSet WeightTypesFor(DataType input, Rounding rounding);
+TypeSet ResultTypesFor(DataType input, Rounding rounding);
+
 // Throws if some channel's scales are too far apart.
 void CheckMultipliers(const OutputStage& stage);
 
 inline WeightedTypes TypesOfWeighted(const Call& call) {
-  return {*call.Input(0).type, *call.Input(1).type, *call.Output().type};
+  return {*call.Input(0).type, *call.Input(1).type, *call.Output().type, call.rounding()};
 }
 
 // A layer lets an operator's loops ignore element types. For each position of the result in turn,

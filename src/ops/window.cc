@@ -28,12 +28,23 @@ WindowAxis PlaceAxis(const Window& window, int axis, int64_t input, int64_t taps
     placed.output = CeilDiv(input, placed.stride);
     placed.pad_before =
         std::max<int64_t>((placed.output - 1) * placed.stride + reach - input, 0) / 2;
-  } else if (reach > input) {
-    Fail("the filter spans {} cells, but the image's {} is only {}", reach,
-         axis == 0 ? "height" : "width", input);
-  } else {
-    placed.output = (input - reach) / placed.stride + 1;
+    return placed;
   }
+  int64_t padded = input;
+  if (window.padding == Padding::kExplicit) {
+    for (const int64_t amount : {window.pad_before[axis], window.pad_after[axis]}) {
+      if (amount < 0 || amount > kMaxElements) Fail("a padding of {} is out of range", amount);
+      padded += amount;
+    }
+    placed.pad_before = window.pad_before[axis];
+  }
+  const int64_t overhang = window.round_up ? placed.stride - 1 : 0;
+  if (reach > padded + overhang) {
+    Fail("the filter spans {} cells, but the image's {} is only {}", reach,
+         axis == 0 ? "height" : "width", padded);
+  }
+  placed.output = (padded + overhang - reach) / placed.stride + 1;
+  if (window.round_up && placed.Source(placed.output - 1, 0) >= input) --placed.output;
   return placed;
 }
 

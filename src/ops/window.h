@@ -8,13 +8,18 @@
 
 namespace octavo::ops {
 
-enum class Padding { kSame, kValid };
+enum class Padding { kSame, kValid, kExplicit };
 
 // How a filter moves over an image. Each pair is {vertical, horizontal}.
 struct Window {
   Padding padding = Padding::kValid;
   std::array<int64_t, 2> stride = {1, 1};
   std::array<int64_t, 2> dilation = {1, 1};
+  // These three are for kExplicit.
+  std::array<int64_t, 2> pad_before = {0, 0};
+  std::array<int64_t, 2> pad_after = {0, 0};
+  // A last window may hang over the padding, as long as it starts on the image.
+  bool round_up = false;
 };
 
 // A window placed along one axis of an image.

@@ -1,14 +1,21 @@
 #include "passes/expand.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "ops/batch_matmul.h"
+#include "ops/conversion.h"
+#include "ops/evaluate.h"
 #include "ops/fully_connected.h"
+#include "ops/normalization.h"
 #include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduction.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
+#include "ops/softmax.h"
 #include "ops/transpose.h"
 #include "ops/transposed_convolution.h"
 
@@ -43,6 +50,8 @@ class Expansion {
   void Append(const OpDef& op, std::any attributes, std::vector<ValueId> inputs, ValueId result) {
     graph_.nodes.push_back(MakeNode(op, std::move(attributes), std::move(inputs), {result}));
     graph_.nodes.back().file_index = origin_.file_index;
+    graph_.nodes.back().name = origin_.name;
+    graph_.nodes.back().rounding = origin_.rounding;
   }
 
   Graph& graph_;
@@ -160,6 +169,29 @@ bool ExpandMatrixProduct(Expansion& expansion, const Node& node) {
   return true;
 }
 
+// The float kernels of these give the same bits as their references.
+bool ExpandThroughFloats(Expansion& expansion, const Node& node) {
+  constexpr std::array kExact = {&ops::kSoftmax, &ops::kLayerNorm, &ops::kMean,
+                                 &ops::kAveragePool2D, &ops::kMaxPool2D};
+  const auto is_scaled = [](const Value& value) {
+    return kQuantized.contains(value.type.dtype) && !value.type.quantization.empty();
+  };
+  if (std::ranges::count(kExact, node.op) == 0) return false;
+  const Value reals{.type = {DataType::kFloat32}};
+  std::vector<ValueId> operands = node.inputs;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!node.has_input(i) || !is_scaled(expansion.Operand(i))) continue;
+    operands[i] = expansion.Then(ops::kDequantize, NoAttributes{}, {operands[i]}, reals);
+  }
+  if (is_scaled(expansion.Result())) {
+    expansion.Finally(ops::kQuantize, NoAttributes{},
+                      {expansion.Then(*node.op, node.attributes, operands, reals)});
+  } else {
+    expansion.Finally(*node.op, node.attributes, operands);
+  }
+  return true;
+}
+
 }  // namespace
 
 bool ExpandToLayers(Graph& graph) {
@@ -167,6 +199,7 @@ bool ExpandToLayers(Graph& graph) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     Expansion expansion(graph, node);
     if ((node.op == &ops::kTransposeConv && ExpandTransposedConvolution(expansion, node)) ||
+        (ComputesInFloat(graph, node) && ExpandThroughFloats(expansion, node)) ||
         (node.op == &ops::kBatchMatMul && ExpandMatrixProduct(expansion, node))) {
       changed = true;
     } else {

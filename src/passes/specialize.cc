@@ -3,18 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/evaluate.h"
 #include "ops/op.h"
 
 namespace octavo {
 namespace {
-
-void Infer(Graph& graph, const Node& node) {
-  if (node.op->results != 0 && node.outputs.size() != node.op->results) {
-    Fail("it has {} outputs, but must have {}", node.outputs.size(), node.op->results);
-  }
-  Inference types(graph, node);
-  node.op->infer(node, types);
-}
 
 bool IsFoldable(const Graph& graph, const Node& node) {
   return node.op->reads_shapes_only || std::ranges::all_of(node.inputs, [&](ValueId id) {
@@ -48,7 +41,7 @@ void Fold(Graph& graph, const Node& node, uint64_t& memory_left) {
     value.data = SharedBytes(buffer, {buffer->data(), size});
   }
   ScratchPool scratch(memory_left);
-  if (!all_empty) node.op->reference(node, Call(inputs, outputs, scratch));
+  if (!all_empty) RunReference(node, inputs, outputs, scratch);
 }
 
 std::vector<bool> ValuesThatDecideShapes(const Graph& graph) {
@@ -88,7 +81,7 @@ std::vector<std::optional<Shape>> ProbeShapes(Graph graph, int64_t factor) {
       continue;
     }
     try {
-      Infer(graph, node);
+      InferNode(graph, node);
       const bool wanted =
           std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return decides[id]; });
       if (wanted && IsFoldable(graph, node)) Fold(graph, node, memory_left);
@@ -124,7 +117,7 @@ Graph Specialize(Graph graph, std::span<const TensorView> inputs, uint64_t max_m
   for (Node& node : std::exchange(graph.nodes, {})) {
     InContext([&] { return Describe(graph, node); },
               [&] {
-                Infer(graph, node);
+                InferNode(graph, node);
                 if (IsFoldable(graph, node)) {
                   Fold(graph, node, max_memory);
                 } else {

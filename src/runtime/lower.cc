@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "ops/batch_matmul.h"
+#include "ops/evaluate.h"
 #include "ops/lstm.h"
+#include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/ranking.h"
 #include "ops/reduction.h"
@@ -36,6 +38,7 @@ constexpr std::array kRules = {
     Rule{&ops::kUnidirectionalSequenceLstm, LowerLstm},
     Rule{&ops::kBatchMatMul, LowerMatrixProduct},
     Rule{&ops::kSoftmax, LowerSoftmax},
+    Rule{&ops::kLayerNorm, LowerLayerNorm},
 };
 
 // Whether `op` can overwrite an operand with its results.
@@ -79,12 +82,14 @@ std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node) {
     if (auto step = AppendToLayer(lowering, *op, kLongestTail)) return step;
     return MakeFlatStep(lowering, std::move(*op));
   }
+  if (ComputesInFloat(lowering.graph(), node)) return nullptr;
   const auto* rule = std::ranges::find(kRules, node.op, &Rule::op);
   return rule == kRules.end() ? LowerRangeOperator(lowering, node) : rule->lower(lowering, node);
 }
 
-bool IsAlias(const Node& node) {
-  return node.op == &ops::kReshape || node.op == &ops::kSqueeze || node.op == &ops::kExpandDims;
+bool IsAlias(const Graph& graph, const Node& node) {
+  return (node.op == &ops::kReshape || node.op == &ops::kSqueeze || node.op == &ops::kExpandDims) &&
+         !ComputesInFloat(graph, node);
 }
 
 }  // namespace octavo

@@ -10,6 +10,6 @@ namespace octavo {
 std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node);
 
 // Whether the node's result is its first operand's bytes under another shape.
-bool IsAlias(const Node& node);
+bool IsAlias(const Graph& graph, const Node& node);
 
 }  // namespace octavo

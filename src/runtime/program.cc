@@ -65,7 +65,7 @@ void Program::FindOwners() {
   owners_.resize(graph_.values.size());
   std::iota(owners_.begin(), owners_.end(), 0);
   for (const Node& node : graph_.nodes) {
-    if (IsAlias(node) && !graph_.values[node.inputs[0]].is_state) {
+    if (IsAlias(graph_, node) && !graph_.values[node.inputs[0]].is_state) {
       owners_[node.outputs[0]] = owners_[node.inputs[0]];
     }
   }

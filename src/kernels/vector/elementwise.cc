@@ -1,6 +1,7 @@
 #include "kernels/elementwise.h"
 
 #include "kernels/vector/map.h"
+#include "numerics/repeatable.h"
 
 namespace octavo::kernels::OCTAVO_SET {
 namespace {
@@ -36,20 +37,23 @@ void BinaryFloats(BinaryOp op, const float* a, const float* b, int64_t count, fl
   }
 }
 
-// e^x = 2^n * e^r with |r| <= ln(2) / 2, where seven terms of the series are within 2e-7.
-OCTAVO_INLINE F32 Exp(F32 x) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  x = Clamp(x, Splat<F32>(-104), Splat<F32>(89));
-  const F32 rounded = MultiplyAdd(Splat<F32>(kRounder), x, Splat<F32>(1.44269504F));
-  const F32 n = rounded - kRounder;
-  const F32 r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln(2), in two parts.
-  F32 series = Splat<F32>(1.0F / 720);
-  constexpr float kTerms[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2, 1, 1};
-  OCTAVO_UNROLL
-  for (const float term : kTerms) series = MultiplyAdd(Splat<F32>(term), series, r);
-  // Two factors, since 2^n alone may be out of range where the result is not.
-  const U32 power = As<U32>(rounded) - As<uint32_t>(kRounder) + 2 * 127;
-  return series * As<F32>(power / 2 << 23) * As<F32>((power - power / 2) << 23);
+OCTAVO_INLINE F32 Logistic(F32 x) { return 1 / (1 + SeriesExp<U32>(-x)); }
+
+// Near zero, where the difference would lose its leading digits, three terms of the series serve.
+OCTAVO_INLINE F32 Tanh(F32 x) {
+  const F32 square = x * x;
+  return square < 0.01F ? x + x * square * (square * (2.0F / 15) - 1.0F / 3)
+                        : 2 * Logistic(2 * x) - 1;
+}
+
+// With erfc from formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
+OCTAVO_INLINE F32 Gelu(F32 x) {
+  const F32 z = Max(x, -x) * 0.70710678F;
+  const F32 t = 1 / (1 + 0.3275911F * z);
+  const F32 high_terms = (1.061405429F * t - 1.453152027F) * t + 1.421413741F;
+  const F32 tail =
+      ((high_terms * t - 0.284496736F) * t + 0.254829592F) * t * SeriesExp<U32>(-z * z) * 0.5F;
+  return x * (x < 0 ? tail : 1 - tail);
 }
 
 void UnaryFloats(UnaryOp op, const float* input, int64_t count, float lowest, float highest,
@@ -63,33 +67,18 @@ void UnaryFloats(UnaryOp op, const float* input, int64_t count, float lowest, fl
     case UnaryOp::kSqrt:
       return map([](F32 x) { return Sqrt(x); });
     case UnaryOp::kExp:
-      return map([](F32 x) { return Exp(x); });
+      return map([](F32 x) { return SeriesExp<U32>(x); });
     case UnaryOp::kLogistic:
-      return map([](F32 x) { return 1 / (1 + Exp(-x)); });
+      return map([](F32 x) { return Logistic(x); });
+    case UnaryOp::kTanh:
+      return map([](F32 x) { return Tanh(x); });
+    case UnaryOp::kGelu:
+      return map([](F32 x) { return Gelu(x); });
+    case UnaryOp::kTanhGelu:
+      return map([](F32 x) { return x * Logistic(1.59576912F * (x + 0.044715F * x * x * x)); });
     case UnaryOp::kHardSwish:
       return map([](F32 x) { return x * Clamp(x + 3, F32{}, Splat<F32>(6)) / 6; });
   }
-}
-
-template <class Combine>
-OCTAVO_INLINE float Fold(const float* values, int64_t count, float initial,
-                         const Combine& combine) {
-  F32 lanes = Splat<F32>(initial);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) lanes = combine(lanes, Load<F32>(values + i));
-  float total = initial;
-  for (int lane = 0; lane < kLanes; ++lane) total = combine(total, lanes[lane]);
-  for (; i < count; ++i) total = combine(total, values[i]);
-  return total;
-}
-
-void Softmax(const float* logits, int64_t count, float beta, float* output) {
-  const float largest = Fold(logits, count, logits[0], [](auto a, auto b) { return Max(a, b); });
-  Map(logits, logits, count, output,
-      [=](const float* x, const float*) { return Exp((Load<F32>(x) - largest) * beta); });
-  const float sum = Fold(output, count, 0, [](auto a, auto b) { return a + b; });
-  Map(output, output, count, output,
-      [=](const float* x, const float*) { return Load<F32>(x) / sum; });
 }
 
 class Scaler {
@@ -172,25 +161,53 @@ void SumWeightedBytes(const WeightedSum& sum, const void* a, const void* b, int6
   });
 }
 
+// `value` is a number.
 OCTAVO_INLINE I32 RoundHalfAway(F32 value) {
-  constexpr float kPastAnyStoredValue = 1 << 20;
-  value = value >= -__builtin_inff() ? value : F32{};  // NaN counts as zero.
-  value = Clamp(value, Splat<F32>(-kPastAnyStoredValue), Splat<F32>(kPastAnyStoredValue));
   // Adding a half itself would carry the float just below it up to 1.
   const I32 nearly_half = As<I32>(Splat<F32>(0x1.fffffep-2F)) | (As<I32>(value) & INT32_MIN);
-  return __builtin_convertvector(value + As<F32>(nearly_half), I32);
+  return __builtin_convertvector(LimitSteps(value) + As<F32>(nearly_half), I32);
 }
 
-void Quantize(const float* input, int64_t count, float scale, Element element,
+OCTAVO_INLINE F32 ZeroIfNan(F32 value) { return value >= -__builtin_inff() ? value : F32{}; }
+
+void Quantize(const float* input, int64_t count, float scale, Element element, Rounding rounding,
               const StoredRange& range, void* output) {
-  const auto steps = [scale](const float* x, const float*) {
-    return RoundHalfAway(Load<F32>(x) / scale);
+  const auto steps = [scale, rounding](const float* x, const float*) {
+    const F32 ratio = ZeroIfNan(Load<F32>(x) / scale);
+    return rounding == Rounding::kHalfEven ? RoundHalfEven(ratio) : RoundHalfAway(ratio);
   };
   if (element == Element::kInt16) {
     MapToStored<int16_t>(input, input, count, range, output, steps);
   } else {
     MapToStored<int8_t>(input, input, count, range, output, steps);
   }
+}
+
+template <class T>
+OCTAVO_INLINE F32 LoadReals(const T* values, const StoredScale& stored) {
+  return __builtin_convertvector(LoadLanes(values) - stored.zero_point, F32) * stored.scale;
+}
+
+void Dequantize(const void* input, int64_t count, const StoredScale& stored, float* output) {
+  WithElement(stored.element, [=]<class T>() {
+    const auto* values = static_cast<const T*>(input);
+    Map(values, values, count, output, [=](const T* x, const T*) { return LoadReals(x, stored); });
+  });
+}
+
+void BinaryThroughFloats(const BinaryInFloat& binary, const void* a, const void* b, int64_t count,
+                         void* output) {
+  WithElement(binary.first.element, [=]<class T>() {
+    if constexpr (sizeof(T) == 1) {
+      MapToStored<T>(static_cast<const T*>(a), static_cast<const T*>(b), count, binary.range,
+                     output, [=](const T* x, const T* y) {
+                       const F32 left = LoadReals(x, binary.first);
+                       const F32 right = LoadReals(y, binary.second);
+                       return RoundHalfEven((binary.multiplies ? left * right : left + right) /
+                                            binary.result_scale);
+                     });
+    }
+  });
 }
 
 void LookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output) {
@@ -202,6 +219,7 @@ void LookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint
 }  // namespace
 
 extern constexpr ElementwiseKernels kElementwise = {
-    BinaryFloats, BinaryQuantized, SumWeightedBytes, UnaryFloats, Softmax, Quantize, LookUpBytes};
+    BinaryFloats, BinaryQuantized, SumWeightedBytes,    UnaryFloats,
+    Quantize,     Dequantize,      BinaryThroughFloats, LookUpBytes};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -19,15 +19,36 @@ OCTAVO_INLINE void CopyShort(const uint8_t* source, int64_t size, uint8_t* targe
   }
 }
 
+class FloatRescaler {
+ public:
+  OCTAVO_INLINE FloatRescaler(I32 factors, I32 /*exponents*/) : factors_(As<F32>(factors)) {}
+
+  OCTAVO_INLINE I32 operator()(I32 sums) const {
+    return RoundHalfEven(__builtin_convertvector(sums, F32) * factors_);
+  }
+
+ private:
+  F32 factors_;
+};
+
+template <RescaleForm kForm>
+using RescalerFor =
+    std::conditional_t<kForm == RescaleForm::kFloat, FloatRescaler, Rescaler<kForm>>;
+
+template <RescaleForm kForm>
+OCTAVO_INLINE U8 InChannelOrder(U8 bytes) {
+  return kForm == RescaleForm::kFloat ? bytes : FromRescaledOrder(bytes);
+}
+
 // A vector of bytes holds 4 / kVectors rows of results.
 template <RescaleForm kForm, int kVectors, bool kPaired>
 void FinishRows(const ByteOutput& task) {
   constexpr int kRows = 4 / kVectors;
   constexpr int kWidth = kVectors * kLanes;
   constexpr int kSecond = (kVectors - 1) * kLanes;
-  const Rescaler<kForm> first(Load<I32>(task.mantissas), Load<I32>(task.exponents));
-  const Rescaler<kForm> second(Load<I32>(task.mantissas + kSecond),
-                               Load<I32>(task.exponents + kSecond));
+  const RescalerFor<kForm> first(Load<I32>(task.mantissas), Load<I32>(task.exponents));
+  const RescalerFor<kForm> second(Load<I32>(task.mantissas + kSecond),
+                                  Load<I32>(task.exponents + kSecond));
   const ByteNarrower<kForm == RescaleForm::kRectified> narrower(task.range);
   // Where no panel is wider than two vectors, the stride is known, and so are all offsets.
   const int64_t sum_stride = kPaired || kPanelVectors == 2 ? kWidth : task.sum_stride;
@@ -43,7 +64,7 @@ void FinishRows(const ByteOutput& task) {
     const U8 bytes = narrower.template Narrow<kPaired>(first(load(0)), second(load(1)),
                                                        first(load(2)), second(load(3)));
     sums += kRows * sum_stride;
-    return FromRescaledOrder(bytes);
+    return InChannelOrder<kForm>(bytes);
   };
 
   int64_t rows = task.rows;
@@ -81,6 +102,8 @@ void FinishBytes(const ByteOutput& task) {
       return FinishInForm<RescaleForm::kSigned>(task);
     case RescaleForm::kRaised:
       return FinishInForm<RescaleForm::kRaised>(task);
+    case RescaleForm::kFloat:
+      return FinishInForm<RescaleForm::kFloat>(task);
   }
 }
 
@@ -90,17 +113,18 @@ void FinishRowInForm(const ByteOutput& task) {
   for (int64_t first = 0; first < task.channels; first += kVectorBytes) {
     const auto part = [&](int64_t index) __attribute__((always_inline)) {
       const int64_t at = first + index * kLanes;
-      return Rescaler<kForm>(Load<I32>(task.mantissas + at),
-                             Load<I32>(task.exponents + at))(Load<I32>(task.sums + at));
+      return RescalerFor<kForm>(Load<I32>(task.mantissas + at),
+                                Load<I32>(task.exponents + at))(Load<I32>(task.sums + at));
     };
     uint8_t bytes[kVectorBytes];
-    Store(FromRescaledOrder(narrower.Narrow(part(0), part(1), part(2), part(3))), bytes);
+    Store(InChannelOrder<kForm>(narrower.Narrow(part(0), part(1), part(2), part(3))), bytes);
     CopyShort<kVectorBytes>(bytes, Min<int64_t>(task.channels - first, kVectorBytes),
                             task.output + first);
   }
 }
 
 void FinishByteRow(const ByteOutput& task) {
+  if (task.form == RescaleForm::kFloat) return FinishRowInForm<RescaleForm::kFloat>(task);
   (task.form == RescaleForm::kRectified ? FinishRowInForm<RescaleForm::kRectified>
                                         : FinishRowInForm<RescaleForm::kRaised>)(task);
 }

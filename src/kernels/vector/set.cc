@@ -10,12 +10,13 @@ extern const DepthwiseKernels kDepthwise;
 extern const WinogradKernels kWinograd;
 extern const OutputKernels kOutput;
 extern const ElementwiseKernels kElementwise;
+extern const RowKernels kRowKernels;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
 extern const RangeKernels kRanges;
 
-extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,     kStaging,  kProduct,
-                                   kPairs,          kDepthwise, kWinograd, kOutput,
-                                   kElementwise,    kPooling,   kResize,   kRanges};
+extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,    kStaging, kProduct,     kPairs,
+                                   kDepthwise,      kWinograd, kOutput,  kElementwise, kRowKernels,
+                                   kPooling,        kResize,   kRanges};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -41,6 +41,16 @@ OCTAVO_INLINE T FromRescaledOrder(T value) {
   return Rearrange<RescaledLane>(value);
 }
 
+// Limits a number of steps to what is still far past any stored value.
+OCTAVO_INLINE F32 LimitSteps(F32 steps) {
+  return Clamp(steps, Splat<F32>(-0x1p20F), Splat<F32>(0x1p20F));
+}
+
+OCTAVO_INLINE I32 RoundHalfEven(F32 steps) {
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  return As<I32>(As<U32>(LimitSteps(steps) + kRounder) - As<uint32_t>(kRounder));
+}
+
 // Adds the zero point to four vectors of results, clamps them and narrows them to one of bytes.
 // With kRectified, the range must start at its zero point, which saves three instructions.
 template <bool kRectified = false>

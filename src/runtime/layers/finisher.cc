@@ -1,6 +1,7 @@
 #include "runtime/layers/finisher.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/steps/stored.h"
 
@@ -22,18 +23,25 @@ Finisher::Finisher(const Lowering& lowering, const Layer& layer, const Channels&
     return;
   }
 
-  if (output_type_.dtype == DataType::kInt32) return;
+  int32_t* initial = constants_.as<int32_t>();
+  if (output_type_.dtype == DataType::kInt32) {
+    for (int64_t position = 0; position < channels.count; ++position) {
+      initial[position] = static_cast<int32_t>(layer.IntegerBias(ChannelAt(position)));
+    }
+    return;
+  }
 
   range_ = RangeOf(output_type_, stage_.bounds);
   if (range_.lowest != range_.zero_point) form_ = RescaleForm::kSigned;
-  int32_t* initial = constants_.as<int32_t>();
+  const bool in_float = stage_.rounding == Rounding::kHalfEven && !layer.is_int16();
   int32_t* mantissas = initial + channels.width;
   int32_t* exponents = mantissas + channels.width;
   for (int64_t position = 0; position < channels.width; ++position) {
     const int64_t channel = ChannelAt(position);
     const Multiplier multiplier = channel < 0 ? Multiplier{} : layer.multipliers[channel];
     const int64_t bias = channel < 0 ? 0 : layer.IntegerBias(channel);
-    mantissas[position] = multiplier.mantissa;
+    mantissas[position] =
+        in_float ? std::bit_cast<int32_t>(ops::AsFloat(multiplier)) : multiplier.mantissa;
     exponents[position] = multiplier.mantissa == 0 ? -1 : multiplier.exponent;
     if (exponents[position] >= 0) form_ = RescaleForm::kRaised;
     if (layer.is_int16()) {
@@ -42,6 +50,7 @@ Finisher::Finisher(const Lowering& lowering, const Layer& layer, const Channels&
       initial[position] = static_cast<int32_t>(bias);
     }
   }
+  if (in_float) form_ = RescaleForm::kFloat;
 }
 
 int64_t Finisher::ChannelAt(int64_t position) const {

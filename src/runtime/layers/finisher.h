@@ -21,7 +21,7 @@ struct Sums {
 };
 
 // The last stage of a layer for a run of output channels: their bias, and how their sums become
-// output values. An int32 output has no bias, and takes the sums as they are.
+// output values. An int32 output takes the sums as they are.
 class Finisher {
  public:
   struct Channels {

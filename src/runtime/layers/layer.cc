@@ -23,12 +23,13 @@ void Gather(const Layer& layer, int64_t channel, std::span<Out> output, const Co
   }
 }
 
-void SetOutputStage(Layer& layer, ops::Activation activation, bool int32_sums,
+void SetOutputStage(Layer& layer, const Node& node, ops::Activation activation, bool int32_sums,
                     decltype(ops::ConvolutionStage) make_stage) {
   layer.real_bounds = ops::RealBounds(activation);
   if (layer.is_float()) return;
-  layer.stage = make_stage({*layer.input_type, layer.weights->type, *layer.output_type}, activation,
-                           int32_sums);
+  layer.stage =
+      make_stage({*layer.input_type, layer.weights->type, *layer.output_type, node.rounding},
+                 activation, int32_sums);
 }
 
 // Takes over a PAD of the image's height and width.
@@ -74,7 +75,7 @@ void DescribeConvolution(const Lowering& lowering, const Node& node, Layer& laye
   layer.groups = depthwise ? image[3] : image[3] / filter[3];
   layer.weight_channel_stride = depthwise ? 1 : layer.depth();
   layer.weight_stride = depthwise ? layer.output_channels : 1;
-  SetOutputStage(layer, convolution.activation, convolution.int32_sums && !depthwise,
+  SetOutputStage(layer, node, convolution.activation, convolution.int32_sums && !depthwise,
                  ops::ConvolutionStage);
   FusePad(lowering, layer);
   FlattenIfPixelwise(layer);
@@ -86,7 +87,7 @@ void DescribeFullyConnected(const Node& node, Layer& layer) {
   layer.input_channels = layer.weights->type.shape[1];
   layer.weight_channel_stride = layer.input_channels;
   MakePixelwise(layer, layer.input_type->shape.count() / layer.input_channels);
-  SetOutputStage(layer, dense.activation, dense.int32_sums, ops::MatrixStage);
+  SetOutputStage(layer, node, dense.activation, dense.int32_sums, ops::MatrixStage);
 }
 
 bool FindMultipliers(Layer& layer) {
@@ -97,6 +98,7 @@ bool FindMultipliers(Layer& layer) {
     Multiplier& multiplier = layer.multipliers[channel];
     if (!shared) multiplier = layer.stage.ChannelMultiplier(channel);
     if (multiplier.exponent >= 0 && !layer.is_int16() &&
+        layer.stage.rounding == Rounding::kFixedPoint &&
         !KernelsRescale(layer.LargestSum(channel) + std::abs(layer.IntegerBias(channel)),
                         multiplier)) {
       return false;
@@ -165,10 +167,7 @@ std::optional<Layer> DescribeLayer(const Lowering& lowering, const Node& node) {
               .bias = node.has_input(2) ? &lowering.value(node.inputs[2]) : nullptr};
   const bool constant =
       layer.weights->is_constant() && (layer.bias == nullptr || layer.bias->is_constant());
-  if (!constant || layer.output_type->dtype != layer.input_type->dtype ||
-      layer.weights->type.dtype == DataType::kInt16) {
-    return std::nullopt;
-  }
+  if (!constant || layer.weights->type.dtype == DataType::kInt16) return std::nullopt;
   if (node.op == &ops::kFullyConnected) {
     DescribeFullyConnected(node, layer);
   } else {

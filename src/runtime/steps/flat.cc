@@ -109,7 +109,8 @@ class FlatStep : public Step {
 }  // namespace
 
 std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node) {
-  for (const auto rule : {LowerToTable, LowerQuantizedBinary, LowerFloatElementwise}) {
+  for (const auto rule :
+       {LowerToTable, LowerQuantizedBinary, LowerFloatElementwise, LowerConversion}) {
     if (std::optional<FlatOp> op = rule(lowering, node)) return op;
   }
   return std::nullopt;

@@ -29,6 +29,7 @@ std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node);
 std::optional<FlatOp> LowerToTable(const Lowering& lowering, const Node& node);
 std::optional<FlatOp> LowerQuantizedBinary(const Lowering& lowering, const Node& node);
 std::optional<FlatOp> LowerFloatElementwise(const Lowering& lowering, const Node& node);
+std::optional<FlatOp> LowerConversion(const Lowering& lowering, const Node& node);
 
 // Runs `op` on whole tensors, with broadcasting.
 std::unique_ptr<Step> MakeFlatStep(const Lowering& lowering, FlatOp op);

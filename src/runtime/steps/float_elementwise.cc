@@ -7,6 +7,7 @@
 #include "ops/binary.h"
 #include "ops/conversion.h"
 #include "ops/curve.h"
+#include "ops/evaluate.h"
 #include "ops/rectifier.h"
 #include "ops/unary.h"
 #include "runtime/steps/flat.h"
@@ -32,6 +33,8 @@ constexpr std::array kUnaryRules = {
     UnaryRule{&ops::kSqrt, UnaryOp::kSqrt},
     UnaryRule{&ops::kExp, UnaryOp::kExp},
     UnaryRule{&ops::kLogistic, UnaryOp::kLogistic},
+    UnaryRule{&ops::kTanh, UnaryOp::kTanh},
+    UnaryRule{&ops::kGelu, UnaryOp::kGelu},
     UnaryRule{&ops::kHardSwish, UnaryOp::kHardSwish},
 };
 
@@ -53,7 +56,8 @@ constexpr std::array kBinaryRules = {
 }  // namespace
 
 std::optional<FlatOp> LowerFloatElementwise(const Lowering& lowering, const Node& node) {
-  if (!node.has_input(0) || lowering.type(node.inputs[0]).dtype != DataType::kFloat32) {
+  if (!node.has_input(0) || lowering.type(node.inputs[0]).dtype != DataType::kFloat32 ||
+      ComputesInFloat(lowering.graph(), node)) {
     return std::nullopt;
   }
   const kernels::ElementwiseKernels& kernels = lowering.kernels().elementwise;
@@ -62,9 +66,11 @@ std::optional<FlatOp> LowerFloatElementwise(const Lowering& lowering, const Node
 
   if (const auto* rule = std::ranges::find(kUnaryRules, node.op, &UnaryRule::op);
       rule != kUnaryRules.end()) {
-    op.apply = [&kernels, rule, bounds = RealBounds(rule->clamp)](const void* a, const void*,
-                                                                  int64_t count, void* output) {
-      kernels.unary_floats(rule->kernel, static_cast<const float*>(a), count, bounds.lowest,
+    const bool by_tanh = node.op == &ops::kGelu && node.get<ops::Gelu>().approximate;
+    op.apply = [&kernels, kernel = by_tanh ? UnaryOp::kTanhGelu : rule->kernel,
+                bounds = RealBounds(rule->clamp)](const void* a, const void*, int64_t count,
+                                                  void* output) {
+      kernels.unary_floats(kernel, static_cast<const float*>(a), count, bounds.lowest,
                            bounds.highest, static_cast<float*>(output));
     };
     return op;
@@ -83,15 +89,34 @@ std::optional<FlatOp> LowerFloatElementwise(const Lowering& lowering, const Node
     };
     return op;
   }
+  return std::nullopt;
+}
 
-  if (node.op != &ops::kQuantize) return std::nullopt;
-  const TensorType& type = lowering.type(node.outputs[0]);
-  if (type.quantization.per_channel()) return std::nullopt;
-  op.apply = [&kernels, scale = type.quantization.scale(), element = ElementOf(type.dtype),
-              range = RangeOf(type, IntegerBounds(type.dtype))](const void* a, const void*,
-                                                                int64_t count, void* output) {
-    kernels.quantize(static_cast<const float*>(a), count, scale, element, range, output);
-  };
+std::optional<FlatOp> LowerConversion(const Lowering& lowering, const Node& node) {
+  if (node.op != &ops::kQuantize && node.op != &ops::kDequantize) return std::nullopt;
+  const bool to_floats = node.op == &ops::kDequantize;
+  const TensorType& reals = lowering.type(to_floats ? node.outputs[0] : node.inputs[0]);
+  const TensorType& stored = lowering.type(to_floats ? node.inputs[0] : node.outputs[0]);
+  if (reals.dtype != DataType::kFloat32 || stored.quantization.scales.size() != 1 ||
+      !kQuantized.contains(stored.dtype))
+    return std::nullopt;
+
+  const kernels::ElementwiseKernels& kernels = lowering.kernels().elementwise;
+  FlatOp op{
+      .operands = {node.inputs[0]}, .nodes = {&node}, .kernel = "float elementwise", .cost = 0.5};
+  if (to_floats) {
+    op.apply = [&kernels, scale = ScaleOf(stored)](const void* a, const void*, int64_t count,
+                                                   void* output) {
+      kernels.dequantize(a, count, scale, static_cast<float*>(output));
+    };
+  } else {
+    op.apply = [&kernels, scale = ScaleOf(stored), rounding = node.rounding,
+                range = RangeOf(stored, IntegerBounds(stored.dtype))](const void* a, const void*,
+                                                                      int64_t count, void* output) {
+      kernels.quantize(static_cast<const float*>(a), count, scale.scale, scale.element, rounding,
+                       range, output);
+    };
+  }
   return op;
 }
 

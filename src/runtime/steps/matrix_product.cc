@@ -44,7 +44,8 @@ class MatrixProductStep : public Step {
         right_(right),
         batches_(ops::BroadcastShape(left.batch, right.batch), {left.batch, right.batch}),
         padded_depth_(RoundUp(left.depth, kStepDepth)),
-        width_(kernels_.product.panel_vectors * kernels_.lanes) {
+        width_(kernels_.product.panel_vectors * kernels_.lanes),
+        result_row_bytes_(right.count * static_cast<int64_t>(SizeOf(layer.output_type->dtype))) {
     for (int64_t first = 0; first < right.count; first += width_) {
       const int64_t count = std::min(width_, right.count - first);
       finishers_.emplace_back(lowering, layer,
@@ -74,11 +75,12 @@ class MatrixProductStep : public Step {
               return workspace.Read<T>(inputs[side]) + index * lines.count * lines.depth;
             };
             Pack(operand(1, right_), reinterpret_cast<Factor*>(workspace.Scratch(thread)));
-            T* output = workspace.Write<T>(node->outputs[0]) + matrix * left_.count * right_.count;
+            std::byte* output =
+                workspace.Write(node->outputs[0]) + matrix * left_.count * result_row_bytes_;
             const int64_t end = left_.count * (task % parts + 1) / parts;
             for (int64_t row = left_.count * (task % parts) / parts; row < end; row += kRows) {
               Multiply(operand(0, left_) + row * left_.line_stride, std::min(kRows, end - row),
-                       workspace.Scratch(thread), output + row * right_.count);
+                       workspace.Scratch(thread), output + row * result_row_bytes_);
             }
           });
     });
@@ -107,7 +109,7 @@ class MatrixProductStep : public Step {
     }
   }
 
-  void Multiply(const T* matrix, int64_t rows, std::byte* scratch, T* output) const {
+  void Multiply(const T* matrix, int64_t rows, std::byte* scratch, std::byte* output) const {
     std::byte* sums = scratch + panels_bytes_;
     std::byte* staged = sums + kRows * width_ * sizeof(int32_t);
     const Lines left = left_;
@@ -132,7 +134,7 @@ class MatrixProductStep : public Step {
            .sum_stride = width,
            .lowest = -INFINITY,
            .highest = INFINITY});
-      finisher.Finish({sums, rows, width}, reinterpret_cast<std::byte*>(output), right_.count);
+      finisher.Finish({sums, rows, width}, output, right_.count);
     }
   }
 
@@ -142,6 +144,7 @@ class MatrixProductStep : public Step {
   const ops::Broadcast batches_;
   const int64_t padded_depth_;
   const int64_t width_;
+  const int64_t result_row_bytes_;
   std::vector<Finisher> finishers_;
   std::vector<uint32_t> rows_;
   std::vector<uint32_t> steps_;
@@ -170,9 +173,11 @@ std::unique_ptr<Step> LowerMatrixProduct(const Lowering& lowering, const Node& n
   if (layer.is_float()) {
     step = std::make_unique<MatrixProductStep<float, float>>(lowering, layer, left, right);
   } else {
-    layer.stage = ops::MatrixStage({a, b, *layer.output_type}, ops::Activation::kNone, false);
+    layer.stage =
+        ops::MatrixStage({a, b, *layer.output_type, node.rounding}, ops::Activation::kNone, false);
     layer.multipliers.assign(right.count, layer.stage.ChannelMultiplier(0));
-    if (!KernelsRescale(left.depth * LargestStep(a) * LargestStep(b), layer.multipliers[0])) {
+    if (node.rounding == Rounding::kFixedPoint &&
+        !KernelsRescale(left.depth * LargestStep(a) * LargestStep(b), layer.multipliers[0])) {
       return nullptr;
     }
     Dispatch<kEightBit>(a.dtype, [&]<class T>() {

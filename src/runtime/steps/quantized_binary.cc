@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ops/arithmetic.h"
+#include "ops/evaluate.h"
 #include "runtime/steps/flat.h"
 #include "runtime/steps/stored.h"
 
@@ -100,12 +101,39 @@ std::optional<kernels::QuantizedBinary> Describe(const Lowering& lowering, const
   return binary;
 }
 
+std::optional<FlatOp> LowerHalfEven(const Lowering& lowering, const Node& node) {
+  const TensorType& a = lowering.type(node.inputs[0]);
+  const TensorType& b = lowering.type(node.inputs[1]);
+  const TensorType& output = lowering.type(node.outputs[0]);
+  // Larger scales could add infinities of both signs.
+  const auto is_plain = [](const TensorType& type) {
+    return kEightBit.contains(type.dtype) && !type.quantization.empty() &&
+           type.quantization.scale() < 1e30F;
+  };
+  if (a.dtype != b.dtype || !is_plain(a) || !is_plain(b) || !is_plain(output)) return std::nullopt;
+  const Bounds<float> real = RealBounds(node.get<ops::Arithmetic>().activation);
+  const auto stored = [&](float bound) {
+    return QuantizeValue(bound, output.quantization.scale(), output.quantization.zero_point(),
+                         IntegerBounds(output.dtype), node.rounding);
+  };
+  kernels::BinaryInFloat binary{node.op == &ops::kMul, ScaleOf(a), ScaleOf(b),
+                                output.quantization.scale(),
+                                RangeOf(output, {stored(real.lowest), stored(real.highest)})};
+  if (node.op == &ops::kSub) binary.second.scale = -binary.second.scale;
+  return FlatOp{.apply = std::bind_front(lowering.kernels().elementwise.binary_in_float, binary),
+                .operands = {node.inputs[0], node.inputs[1]},
+                .nodes = {&node},
+                .kernel = "quantized elementwise",
+                .cost = 1};
+}
+
 }  // namespace
 
 std::optional<FlatOp> LowerQuantizedBinary(const Lowering& lowering, const Node& node) {
   if (node.op != &ops::kAdd && node.op != &ops::kSub && node.op != &ops::kMul) return std::nullopt;
   const TensorType& output = lowering.type(node.outputs[0]);
   if (!kQuantized.contains(output.dtype)) return std::nullopt;
+  if (ComputesInFloat(lowering.graph(), node)) return LowerHalfEven(lowering, node);
   const std::optional<kernels::QuantizedBinary> binary = Describe(lowering, node);
   if (!binary) return std::nullopt;
 

@@ -8,7 +8,6 @@
 #include "base/arithmetic.h"
 #include "ops/activation.h"
 #include "ops/ranking.h"
-#include "ops/softmax.h"
 #include "runtime/steps/parallel.h"
 #include "runtime/steps/steps.h"
 #include "runtime/steps/stored.h"
@@ -116,23 +115,6 @@ std::unique_ptr<Step> LowerArgExtreme(const Lowering& lowering, const Node& node
                               });
                             }
                           });
-}
-
-std::unique_ptr<Step> LowerSoftmax(const Lowering& lowering, const Node& node) {
-  const TensorType& logits = lowering.type(node.inputs[0]);
-  const float beta = node.get<ops::Softmax>().beta;
-  const int64_t length = logits.shape.back();
-  if (logits.dtype != DataType::kFloat32 || !(beta > 0) || length < lowering.kernels().lanes)
-    return nullptr;
-  const Units units{logits.shape.count() / length, 3 * static_cast<double>(logits.shape.count())};
-  return MakeParallelStep(
-      lowering, node, "softmax", units,
-      [=, &kernels = lowering.kernels().elementwise](const Portion& portion) {
-        for (int64_t row = portion.begin; row < portion.end; ++row) {
-          kernels.softmax(reinterpret_cast<const float*>(portion.input) + row * length, length,
-                          beta, reinterpret_cast<float*>(portion.output) + row * length);
-        }
-      });
 }
 
 }  // namespace octavo

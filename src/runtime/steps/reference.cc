@@ -1,6 +1,6 @@
 #include "runtime/steps/reference.h"
 
-#include "ops/op.h"
+#include "ops/evaluate.h"
 
 namespace octavo {
 namespace {
@@ -10,7 +10,8 @@ class ReferenceStep : public Step {
   explicit ReferenceStep(const Graph& graph) : graph_(graph) {}
 
   void Run(Workspace& workspace) const override {
-    node->op->reference(*node, MakeCall(graph_, *node, workspace));
+    MakeCall(graph_, *node, workspace);
+    RunReference(*node, workspace.operands, workspace.results, workspace.reference_scratch);
   }
 
  private:

@@ -12,6 +12,7 @@ std::unique_ptr<Step> LowerMean(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerArgExtreme(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerBilinearResize(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerSoftmax(const Lowering& lowering, const Node& node);
+std::unique_ptr<Step> LowerLayerNorm(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerMatrixProduct(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerLstm(const Lowering& lowering, const Node& node);
 

@@ -22,6 +22,10 @@ inline kernels::StoredRange RangeOf(const TensorType& type, Bounds<int32_t> boun
           flip};
 }
 
+inline kernels::StoredScale ScaleOf(const TensorType& type) {
+  return {ElementOf(type.dtype), type.quantization.zero_point(), type.quantization.scale()};
+}
+
 // The farthest that a stored value can be from its zero point.
 inline int64_t LargestStep(const TensorType& type) {
   const Bounds<int32_t> bounds = IntegerBounds(type.dtype);

@@ -8,6 +8,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/binary.h"
+#include "ops/evaluate.h"
 #include "ops/rectifier.h"
 #include "runtime/steps/flat.h"
 
@@ -74,7 +75,7 @@ AlignedBuffer Evaluate(const Lowering& lowering, const Node& node, const Aligned
   AlignedBuffer results = lowering.Allocate(type.byte_size());
   const Result result{&type, results.data()};
   ScratchPool scratch(UINT64_MAX);
-  node.op->reference(node, Call(operands, {&result, 1}, scratch));
+  RunReference(node, operands, {&result, 1}, scratch);
   return results;
 }
 
@@ -104,7 +105,9 @@ auto LookUpFor(size_t entry_bytes) {
 
 std::optional<FlatOp> LowerToTable(const Lowering& lowering, const Node& node) {
   FlatOp op{.nodes = FindChain(lowering, node), .kernel = "table", .cost = 1};
-  if (op.nodes.empty()) return std::nullopt;
+  // A vector dequantizes faster than single values are looked up.
+  const bool only_dequantizes = op.nodes.size() == 1 && node.op == &ops::kDequantize;
+  if (op.nodes.empty() || only_dequantizes) return std::nullopt;
   op.operands = {SoleOperand(lowering, *op.nodes.front())};
   const TensorType& input = lowering.type(op.operands[0]);
   const bool from_bytes = SizeOf(input.dtype) == 1;
