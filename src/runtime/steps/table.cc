@@ -8,6 +8,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/binary.h"
+#include "ops/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/rectifier.h"
 #include "runtime/steps/flat.h"
