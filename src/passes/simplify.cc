@@ -1,13 +1,35 @@
 #include "passes/simplify.h"
 
+#include "passes/layout.h"
 #include "passes/prune.h"
-#include "passes/specialize.h"
+#include "passes/recognize.h"
+#include "passes/rewriter.h"
+#include "passes/tidy.h"
 
 namespace octavo {
+namespace {
+
+// Frees the weights that were replaced, and the names of the tensors that are gone.
+void ClearUnusedValues(Graph& graph) {
+  const std::vector<int> producers = FindProducers(graph);
+  std::vector<int> uses = CountReaders(graph);
+  for (const ValueId id : graph.inputs) ++uses[id];
+  for (size_t id = 0; id < uses.size(); ++id) {
+    if (uses[id] == 0 && producers[id] < 0) graph.values[id] = {};
+  }
+}
+
+}  // namespace
 
 Graph Simplify(Graph graph) {
   PruneNodes(graph);
-  DeclareShapes(graph);
+  Tidy(graph);
+  RecognizeActivations(graph);
+  CancelTransposes(graph);
+  // Only now is every normalization over channels one along the last axis.
+  RecognizeLayerNorms(graph);
+  ClearUnusedValues(graph);
+  DeclareOpenShapes(graph);
   return graph;
 }
 

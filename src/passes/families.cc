@@ -1,0 +1,62 @@
+#include "passes/families.h"
+
+#include <algorithm>
+
+#include "ops/arithmetic.h"
+#include "ops/binary.h"
+#include "ops/concatenation.h"
+#include "ops/convolution.h"
+#include "ops/logic.h"
+#include "ops/normalization.h"
+#include "ops/pool.h"
+#include "ops/rectifier.h"
+#include "ops/reduction.h"
+#include "ops/repeat.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/softmax.h"
+#include "ops/split.h"
+#include "ops/transpose.h"
+#include "ops/transposed_convolution.h"
+
+namespace octavo {
+
+bool IsAnyOf(const Node& node, std::initializer_list<const OpDef*> kinds) {
+  return std::ranges::find(kinds, node.op) != kinds.end();
+}
+
+bool IsElementwise(const Node& node) {
+  return node.op->pointwise ||
+         IsAnyOf(node, {&ops::kAdd, &ops::kSub, &ops::kMul, &ops::kDiv, &ops::kSquaredDifference,
+                        &ops::kMaximum, &ops::kMinimum, &ops::kPow, &ops::kFloorDiv, &ops::kFloorMod,
+                        &ops::kAtan2, &ops::kAddN, &ops::kPrelu, &ops::kEqual, &ops::kNotEqual,
+                        &ops::kLess, &ops::kLessEqual, &ops::kGreater, &ops::kGreaterEqual,
+                        &ops::kLogicalAnd, &ops::kLogicalOr, &ops::kLogicalNot, &ops::kSelectV2});
+}
+
+bool IsRowwise(const Node& node) {
+  return IsAnyOf(node, {&ops::kSoftmax, &ops::kLogSoftmax, &ops::kBatchNorm, &ops::kLayerNorm,
+                        &ops::kL2Normalization, &ops::kLocalResponseNormalization});
+}
+
+bool IsReduction(const Node& node) { return node.attributes.type() == typeid(ops::Reduction); }
+
+bool IsReshaping(const Node& node) {
+  return IsAnyOf(node, {&ops::kReshape, &ops::kSqueeze, &ops::kExpandDims});
+}
+
+bool IsImageOperator(const Node& node) {
+  return IsAnyOf(node, {&ops::kConv2D, &ops::kDepthwiseConv2D, &ops::kTransposeConv,
+                        &ops::kAveragePool2D, &ops::kMaxPool2D, &ops::kL2Pool2D, &ops::kResizeNearest,
+                        &ops::kResizeBilinear, &ops::kSpaceToDepth, &ops::kDepthToSpace});
+}
+
+bool IsJoin(const Node& node) { return IsAnyOf(node, {&ops::kConcatenation, &ops::kPack}); }
+
+size_t DataSlot(const Node& node) { return IsAnyOf(node, {&ops::kSplit, &ops::kFill}) ? 1 : 0; }
+
+bool IsPlanningSlot(const Node& node, size_t slot) {
+  return slot < 32 && (node.op->planning_operands >> slot & 1) != 0;
+}
+
+}  // namespace octavo

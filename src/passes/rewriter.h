@@ -1,0 +1,92 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "ops/op.h"
+#include "passes/facts.h"
+
+namespace octavo {
+
+// Builds a graph anew, node by node, and lets a rule put other nodes in the place of each. On the
+// way it folds constants, other than those behind a DEQUANTIZE, and merges nodes that are alike.
+class Rewriter {
+ public:
+  // Either calls Replace for each of the node's results and returns true, or returns false to keep
+  // the node. It only sees nodes whose first result has a known rank, unless `every_node` is set.
+  using Rule = FunctionRef<bool(Rewriter&, const Node&)>;
+
+  // Inputs and outputs keep their ids. Shapes must be declared again afterwards.
+  static void Run(Graph& graph, Rule rule, bool every_node = false);
+
+  const Facts& facts() const { return facts_; }
+  // These last until the next value is added.
+  const Value& value(ValueId id) const { return graph_.values[id]; }
+  const TensorType& type(ValueId id) const { return value(id).type; }
+  // Whether the two have one element type and one quantization.
+  bool Alike(ValueId a, ValueId b) const;
+
+  // Null if no node computes the value, or one of another kind than `op`.
+  const Node* Producer(ValueId id, const OpDef* op = nullptr) const;
+
+  // New values and nodes are named after the node that the rule was called for.
+  ValueId Add(Value value);
+  ValueId Constant(const Shape& shape, std::vector<float> values);
+  ValueId Constant(const Shape& shape, std::vector<int32_t> values);
+  ValueId Indices(std::vector<int32_t> values);
+
+  // The result has the element type and quantization of `like`, or else of the first operand.
+  ValueId Emit(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
+               std::optional<TensorType> like = {});
+  // Emits a changed copy of a node, with new results like the ones that it lists.
+  std::vector<ValueId> Emit(Node node);
+
+  // Later nodes read `with` in place of `result`. Returns true.
+  bool Replace(ValueId result, ValueId with);
+  // The same for all results of `node`, with those of Emit(changed).
+  bool Replace(const Node& node, Node changed);
+
+  // An int32 vector with these elements, read from the shapes of earlier tensors. kAbsent if some
+  // element is not such a size.
+  ValueId Computed(const Sizes& elements);
+  // kAbsent if the shape cannot be computed. The sizes must hold the value's elements.
+  ValueId Reshaped(ValueId id, const Sizes& sizes);
+
+ private:
+  explicit Rewriter(Graph& graph);
+
+  ValueId Resolve(ValueId id);
+  void NoteSizes(ValueId id);
+  void Place(Node node, bool checked);
+  bool Fold(const Node& node, bool checked);
+  bool Merge(const Node& node);
+  void RestoreOutputs();
+
+  Graph& graph_;
+  Facts facts_;
+  const Node* origin_ = nullptr;
+  std::deque<Node> nodes_;
+  // For each value.
+  std::vector<const Node*> producers_;
+  std::vector<ValueId> replacements_;
+
+  std::map<std::pair<const OpDef*, std::vector<int64_t>>, ValueId> values_by_node_;
+  std::map<std::tuple<DataType, Sizes, Sizes>, ValueId> values_by_elements_;
+  // The first tensor that has each open size, and the axis.
+  std::map<Size, std::pair<ValueId, int>> measures_;
+  uint64_t folding_bytes_left_ = 0;
+};
+
+// DeclareShapes, but an axis is open unless it is sure to be fixed, and ranks are found even where
+// the graph cannot run at the inputs' default sizes.
+void DeclareOpenShapes(Graph& graph);
+
+}  // namespace octavo
