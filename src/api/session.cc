@@ -6,8 +6,11 @@
 #include "api/model_access.h"
 #include "api/sample_stack.h"
 #include "base/error.h"
+#include "ops/curve.h"
 #include "ops/lstm.h"
 #include "passes/prune.h"
+#include "passes/recognize.h"
+#include "passes/simplify.h"
 #include "runtime/runner.h"
 
 namespace octavo {
@@ -56,6 +59,9 @@ Graph Arrange(const EntryPoint& entry) {
   if (own_inputs != named_inputs) Fail("the signature does not name each input of its graph once");
   graph.outputs = Ids(entry.outputs);
   PruneNodes(graph);
+  // A .tflite file can only spell these out.
+  const auto is_root = [](const Node& node) { return node.op == &ops::kRsqrt; };
+  if (std::ranges::any_of(graph.nodes, is_root)) RecognizeLayerNorms(graph);
   return graph;
 }
 
@@ -88,11 +94,18 @@ Session::Session(const Model& model, const RunOptions& options, const Selection&
   const Module& module = ModelAccess::Unwrap(model);
   EntryPoint entry = FindEntryPoint(module, selection.signature);
   InContext(module.source, [&] {
+    const bool from_file = !selection.fetch.empty() && module.as_written;
+    if (from_file) entry.graph = &*module.as_written;
     std::vector<Signature::Port> fetched;
     for (const std::string& name : selection.fetch) {
       fetched.push_back({name, FindTensor(entry, name)});
     }
     if (!fetched.empty()) entry.outputs = std::move(fetched);
+    Graph simplified;
+    if (from_file) {
+      simplified = Simplify(Arrange(entry));
+      entry.graph = &simplified;
+    }
     impl_ = std::make_unique<Impl>(Impl{module.source, DescribeInputs(entry),
                                         entry.Describe(entry.outputs), options.max_memory,
                                         Runner(Arrange(entry), options)});

@@ -114,7 +114,8 @@ class OpenShapes {
 
   Sizes Elementwise() {
     Sizes sizes = ShapeOf(0);
-    for (size_t slot = 1; slot < node_.inputs.size(); ++slot) sizes = Broadcast(sizes, ShapeOf(slot));
+    for (size_t slot = 1; slot < node_.inputs.size(); ++slot)
+      sizes = Broadcast(sizes, ShapeOf(slot));
     return sizes;
   }
 

@@ -26,12 +26,29 @@ bool IsAnyOf(const Node& node, std::initializer_list<const OpDef*> kinds) {
 }
 
 bool IsElementwise(const Node& node) {
-  return node.op->pointwise ||
-         IsAnyOf(node, {&ops::kAdd, &ops::kSub, &ops::kMul, &ops::kDiv, &ops::kSquaredDifference,
-                        &ops::kMaximum, &ops::kMinimum, &ops::kPow, &ops::kFloorDiv, &ops::kFloorMod,
-                        &ops::kAtan2, &ops::kAddN, &ops::kPrelu, &ops::kEqual, &ops::kNotEqual,
-                        &ops::kLess, &ops::kLessEqual, &ops::kGreater, &ops::kGreaterEqual,
-                        &ops::kLogicalAnd, &ops::kLogicalOr, &ops::kLogicalNot, &ops::kSelectV2});
+  return node.op->pointwise || IsAnyOf(node, {&ops::kAdd,
+                                              &ops::kSub,
+                                              &ops::kMul,
+                                              &ops::kDiv,
+                                              &ops::kSquaredDifference,
+                                              &ops::kMaximum,
+                                              &ops::kMinimum,
+                                              &ops::kPow,
+                                              &ops::kFloorDiv,
+                                              &ops::kFloorMod,
+                                              &ops::kAtan2,
+                                              &ops::kAddN,
+                                              &ops::kPrelu,
+                                              &ops::kEqual,
+                                              &ops::kNotEqual,
+                                              &ops::kLess,
+                                              &ops::kLessEqual,
+                                              &ops::kGreater,
+                                              &ops::kGreaterEqual,
+                                              &ops::kLogicalAnd,
+                                              &ops::kLogicalOr,
+                                              &ops::kLogicalNot,
+                                              &ops::kSelectV2});
 }
 
 bool IsRowwise(const Node& node) {
@@ -46,9 +63,10 @@ bool IsReshaping(const Node& node) {
 }
 
 bool IsImageOperator(const Node& node) {
-  return IsAnyOf(node, {&ops::kConv2D, &ops::kDepthwiseConv2D, &ops::kTransposeConv,
-                        &ops::kAveragePool2D, &ops::kMaxPool2D, &ops::kL2Pool2D, &ops::kResizeNearest,
-                        &ops::kResizeBilinear, &ops::kSpaceToDepth, &ops::kDepthToSpace});
+  return IsAnyOf(node,
+                 {&ops::kConv2D, &ops::kDepthwiseConv2D, &ops::kTransposeConv, &ops::kAveragePool2D,
+                  &ops::kMaxPool2D, &ops::kL2Pool2D, &ops::kResizeNearest, &ops::kResizeBilinear,
+                  &ops::kSpaceToDepth, &ops::kDepthToSpace});
 }
 
 bool IsJoin(const Node& node) { return IsAnyOf(node, {&ops::kConcatenation, &ops::kPack}); }

@@ -9,6 +9,7 @@
 #include "ops/arithmetic.h"
 #include "ops/conversion.h"
 #include "ops/convolution.h"
+#include "ops/normalization.h"
 #include "ops/reshape.h"
 #include "passes/clamps.h"
 
@@ -54,7 +55,24 @@ void FuseIntoProducers(Graph& graph,
 class LayerFuser {
  public:
   LayerFuser(Graph& graph, const Graph& checked, uint64_t max_memory)
-      : graph_(graph), checked_(checked), memory_left_(max_memory) {}
+      : graph_(graph), memory_left_(max_memory) {
+    for (const Value& value : checked.values) shapes_.push_back(value.type.shape);
+  }
+
+  // Makes each batch norm a MUL and an ADD, which a layer before it can then absorb.
+  void SpellOutBatchNorms() {
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      const auto is_stored = [&](ValueId id) { return IsFloatConstant(graph_, id); };
+      if (node.op == &ops::kBatchNorm &&
+          graph_.values[node.inputs[0]].type.dtype == DataType::kFloat32 &&
+          graph_.values[node.outputs[0]].type.dtype == DataType::kFloat32 &&
+          std::all_of(&node.inputs[1], &node.inputs[4] + 1, is_stored)) {
+        SpellOutBatchNorm(node);
+      } else {
+        graph_.nodes.push_back(std::move(node));
+      }
+    }
+  }
 
   bool Absorb(const Node& node, ValueId operand, SoleProducer sole_producer) {
     if (IsCopy(graph_, node)) return true;
@@ -73,7 +91,34 @@ class LayerFuser {
   }
 
  private:
-  const Shape& ShapeOf(ValueId id) const { return checked_.values[id].type.shape; }
+  const Shape& ShapeOf(ValueId id) const { return shapes_[id]; }
+
+  void SpellOutBatchNorm(const Node& norm) {
+    const auto operand = [&](size_t slot) { return graph_.values[norm.inputs[slot]]; };
+    const Value scale = operand(1);
+    const Value offset = operand(2);
+    const std::span<const float> mean = graph_.values[norm.inputs[3]].values<float>();
+    const std::span<const float> variance = graph_.values[norm.inputs[4]].values<float>();
+    std::vector<float> factors(mean.size());
+    std::vector<float> shifts(mean.size());
+    for (size_t i = 0; i < mean.size(); ++i) {
+      factors[i] = scale.values<float>()[i] /
+                   std::sqrt(variance[i] + norm.get<ops::Normalization>().epsilon);
+      shifts[i] = offset.values<float>()[i] - mean[i] * factors[i];
+    }
+    Value product = graph_.values[norm.outputs[0]];
+    product.name += "/scaled";
+    const ValueId scaled = graph_.Add(std::move(product));
+    shapes_.resize(graph_.values.size());
+    shapes_[scaled] = shapes_[norm.outputs[0]];
+    const auto append = [&](const OpDef& op, ValueId data, ValueId terms, ValueId result) {
+      graph_.nodes.push_back(MakeNode(op, ops::Arithmetic{}, {data, terms}, {result}));
+      graph_.nodes.back().file_index = norm.file_index;
+    };
+    const Shape shape{std::ssize(mean)};
+    append(ops::kMul, norm.inputs[0], AddConstant(graph_, scale.name, shape, factors), scaled);
+    append(ops::kAdd, scaled, AddConstant(graph_, offset.name, shape, shifts), norm.outputs[0]);
+  }
 
   bool KeepsChannels(const Node& node) const {
     if (node.op != &ops::kReshape) return false;
@@ -153,7 +198,8 @@ class LayerFuser {
   }
 
   Graph& graph_;
-  const Graph& checked_;
+  // Of the tensors that nodes compute.
+  std::vector<Shape> shapes_;
   uint64_t memory_left_;
 };
 
@@ -179,6 +225,7 @@ void FuseCopies(Graph& graph) {
 
 void FuseLayers(Graph& graph, const Graph& checked, uint64_t max_memory) {
   LayerFuser fuser(graph, checked, max_memory);
+  fuser.SpellOutBatchNorms();
   FuseIntoProducers(graph, [&](const Node& node, ValueId operand, SoleProducer sole_producer) {
     return fuser.Absorb(node, operand, sole_producer);
   });

@@ -105,8 +105,9 @@ class Sinking {
     if (IsElementwise(node_) || node_.op == &ops::kConcatenation) return SinkAll();
 
     const size_t slot = DataSlot(node_);
-    std::optional<Turned> turned =
-        node_.has_input(slot) ? AsTurned(graph_, graph_.Producer(node_.inputs[slot])) : std::nullopt;
+    std::optional<Turned> turned = node_.has_input(slot)
+                                       ? AsTurned(graph_, graph_.Producer(node_.inputs[slot]))
+                                       : std::nullopt;
     if (!turned || turned->order.empty()) return false;
     changed_.inputs[slot] = turned->source;
     order_ = std::move(turned->order);
@@ -126,7 +127,8 @@ class Sinking {
   bool InRange(int64_t axis) const { return axis >= -rank() && axis < rank(); }
 
   ValueId Picked(ValueId table, std::vector<int32_t> indices, int axis = 0) {
-    return graph_.Emit(ops::kGather, ops::Gather{axis}, {table, graph_.Indices(std::move(indices))});
+    return graph_.Emit(ops::kGather, ops::Gather{axis},
+                       {table, graph_.Indices(std::move(indices))});
   }
 
   // Emits the changed node, whose results are in the order of the sources.
@@ -184,9 +186,11 @@ class Sinking {
       order_ = turned->order;
       moves = !KeepsBytes(graph_, *turned);
     }
-    const bool free = !order_.empty() &&
-                      std::ranges::all_of(node_.inputs, [&](ValueId id) { return TurnsFreely(id); });
-    if ((!free && !(moves && prospect_.absorbs)) || graph_.type(result()).quantization.per_channel()) {
+    const bool free = !order_.empty() && std::ranges::all_of(node_.inputs, [&](ValueId id) {
+      return TurnsFreely(id);
+    });
+    if ((!free && !(moves && prospect_.absorbs)) ||
+        graph_.type(result()).quantization.per_channel()) {
       return false;
     }
     for (ValueId& id : changed_.inputs) id = Aligned(id);
@@ -222,7 +226,8 @@ class Sinking {
     for (size_t slot = 1; slot < node_.inputs.size(); ++slot) {
       if (!IsPlanningSlot(node_, slot)) continue;
       const ValueId list = node_.inputs[slot];
-      if (facts_.rank(list) < 1 || !facts_.shape(list)->front().is(std::ssize(inverse))) return false;
+      if (facts_.rank(list) < 1 || !facts_.shape(list)->front().is(std::ssize(inverse)))
+        return false;
       changed_.inputs[slot] = Picked(list, inverse);
     }
     return Finish();
@@ -242,8 +247,8 @@ class Sinking {
     return Finish();
   }
 
-  // If the operand is another tensor with its last axis shuffled, takes that into a layer's weights,
-  // or past a pointwise node on the way to one.
+  // If the operand is another tensor with its last axis shuffled, takes that into a layer's
+  // weights, or past a pointwise node on the way to one.
   bool PassShuffle() {
     const Node* gather = graph_.Producer(node_.inputs[0], &ops::kGather);
     const int64_t depth = gather != nullptr ? ShuffledDepth(*gather) : 0;
@@ -261,7 +266,8 @@ class Sinking {
       // GATHER takes no scale for each channel, though it leaves those as they are.
       const Quantization scales = std::exchange(weights.type.quantization, {});
       const std::span<const int32_t> order = indices.values<int32_t>();
-      weights = graph_.value(Picked(graph_.Add(weights), Inverse({order.begin(), order.end()}), axis));
+      weights =
+          graph_.value(Picked(graph_.Add(weights), Inverse({order.begin(), order.end()}), axis));
       weights.type.quantization = scales;
       if (weights.is_constant()) {
         changed_.inputs[1] = graph_.Add(weights);
@@ -277,9 +283,10 @@ class Sinking {
     const Sizes& sizes = *facts_.shape(gather.outputs[0]);
     const Value& indices = graph_.value(gather.inputs[1]);
     if (!indices.is_constant() || indices.type.dtype != DataType::kInt32 || sizes.empty() ||
-        gather.get<ops::Gather>().axis != std::ssize(sizes) - 1 ||
-        indices.type.shape.rank() != 1 || sizes != *facts_.shape(gather.inputs[0]) ||
-        !graph_.Alike(gather.inputs[0], gather.outputs[0])) {
+        gather.get<ops::Gather>().axis != std::ssize(sizes) - 1 || indices.type.shape.rank() != 1 ||
+        sizes != *facts_.shape(gather.inputs[0]) ||
+        !graph_.Alike(gather.inputs[0], gather.outputs[0]) ||
+        !graph_.Spend(indices.type.byte_size())) {
       return 0;
     }
     std::vector<bool> taken(indices.type.shape[0]);

@@ -103,7 +103,8 @@ class Formulas {
     if (node.op == &ops::kNeg) return Multiplied(*a, {-1});
     if (node.op == &ops::kSquare) return Multiplied(*a, *a);
     const float constant = Scalar(node.inputs[1]).value_or(0);
-    if (node.op == &ops::kDiv) return constant != 0 ? Multiplied(*a, {1.0 / constant}) : std::nullopt;
+    if (node.op == &ops::kDiv)
+      return constant != 0 ? Multiplied(*a, {1.0 / constant}) : std::nullopt;
     if (node.op == &ops::kPow) {
       const std::optional<Polynomial> square = Multiplied(*a, *a);
       if (square && constant == 3) return Multiplied(*square, *a);

@@ -58,7 +58,8 @@ bool IsQuick(const Node& node) {
 
 SharedBytes StoredAs(DataType dtype, const std::vector<int64_t>& values) {
   if (dtype == DataType::kInt64) return SharedBytes(values);
-  if (dtype == DataType::kInt32) return SharedBytes(std::vector<int32_t>(values.begin(), values.end()));
+  if (dtype == DataType::kInt32)
+    return SharedBytes(std::vector<int32_t>(values.begin(), values.end()));
   return SharedBytes(std::vector<uint8_t>(values.begin(), values.end()));
 }
 
@@ -69,13 +70,13 @@ Rewriter::Rewriter(Graph& graph)
       facts_(graph),
       producers_(graph.values.size()),
       replacements_(graph.values.size(), kAbsent),
-      folding_bytes_left_(uint64_t{64} << 20) {
+      bytes_left_(uint64_t{64} << 20) {
   const std::vector<int> readers = CountReaders(graph);
   uint64_t stored = 0;
   for (size_t id = 0; id < readers.size(); ++id) {
     if (readers[id] > 0 && graph.values[id].data) stored += graph.values[id].type.byte_size();
   }
-  folding_bytes_left_ += std::min(4 * stored, uint64_t{2} << 30);
+  bytes_left_ += std::min(4 * stored, uint64_t{2} << 30);
   for (const ValueId id : graph.inputs) NoteSizes(id);
 }
 
@@ -161,6 +162,13 @@ bool Rewriter::Replace(const Node& node, Node changed) {
   return true;
 }
 
+bool Rewriter::Spend(uint64_t bytes) {
+  if (bytes <= kSmallBytes) return true;
+  if (bytes > bytes_left_) return false;
+  bytes_left_ -= bytes;
+  return true;
+}
+
 ValueId Rewriter::Computed(const Sizes& elements) {
   const auto computable = [&](const Size& size) {
     return size.is_fixed() ? std::in_range<int32_t>(size.factor) : measures_.contains(size);
@@ -242,11 +250,7 @@ bool Rewriter::Fold(const Node& node, bool checked) {
   }
   for (const ValueId id : node.outputs) written += type(id).byte_size();
   // A large tensor that repeats a small one is better made when it is needed.
-  if (written > 4 * read + (uint64_t{1} << 20)) return false;
-  if (read + written > kSmallBytes) {
-    if (read + written > folding_bytes_left_) return false;
-    folding_bytes_left_ -= read + written;
-  }
+  if (written > 4 * read + (uint64_t{1} << 20) || !Spend(read + written)) return false;
   try {
     uint64_t memory = 4 * (read + written) + kSmallBytes;
     FoldNode(graph_, node, memory);
@@ -327,7 +331,9 @@ void DeclareOpenShapes(Graph& graph) {
       value.open_rank = false;
       for (const Size& size : *sizes) {
         if (!size.is_fixed()) value.open_axes |= 1 << shape.rank();
-        shape.push_back(size.is_fixed() ? size.factor : probed ? value.type.shape[shape.rank()] : 1);
+        shape.push_back(size.is_fixed() ? size.factor
+                        : probed        ? value.type.shape[shape.rank()]
+                                        : 1);
       }
       value.type.shape = shape;
     }

@@ -54,6 +54,10 @@ class Rewriter {
   // The same for all results of `node`, with those of Emit(changed).
   bool Replace(const Node& node, Node changed);
 
+  // Whether there is work left for handling constants of this many bytes. The whole is in
+  // proportion to the graph's size.
+  bool Spend(uint64_t bytes);
+
   // An int32 vector with these elements, read from the shapes of earlier tensors. kAbsent if some
   // element is not such a size.
   ValueId Computed(const Sizes& elements);
@@ -82,7 +86,7 @@ class Rewriter {
   std::map<std::tuple<DataType, Sizes, Sizes>, ValueId> values_by_elements_;
   // The first tensor that has each open size, and the axis.
   std::map<Size, std::pair<ValueId, int>> measures_;
-  uint64_t folding_bytes_left_ = 0;
+  uint64_t bytes_left_ = 0;
 };
 
 // DeclareShapes, but an axis is open unless it is sure to be fixed, and ranks are found even where

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "ops/evaluate.h"
 #include "ops/op.h"
+#include "passes/families.h"
 
 namespace octavo {
 namespace {
@@ -15,35 +16,6 @@ bool IsFoldable(const Graph& graph, const Node& node) {
          });
 }
 
-// Runs the reference, and makes constants of its results.
-void Fold(Graph& graph, const Node& node, uint64_t& memory_left) {
-  std::vector<Operand> inputs;
-  for (const ValueId id : node.inputs) {
-    if (id == kAbsent) {
-      inputs.emplace_back();
-    } else {
-      const Value& value = graph.values[id];
-      inputs.push_back({&value.type, value.data ? value.data->data() : nullptr});
-    }
-  }
-  std::vector<Result> outputs;
-  bool all_empty = true;
-  for (const ValueId id : node.outputs) {
-    Value& value = graph.values[id];
-    const size_t size = value.type.byte_size();
-    if (size > memory_left) {
-      Fail("its constant result of {} exceeds the limit on working memory", FormatBytes(size));
-    }
-    memory_left -= size;
-    all_empty = all_empty && size == 0;
-    const auto buffer = std::make_shared<AlignedBuffer>(size);
-    outputs.push_back({&value.type, buffer->data()});
-    value.data = SharedBytes(buffer, {buffer->data(), size});
-  }
-  ScratchPool scratch(memory_left);
-  if (!all_empty) RunReference(node, inputs, outputs, scratch);
-}
-
 std::vector<bool> ValuesThatDecideShapes(const Graph& graph) {
   std::vector<bool> decides(graph.values.size());
   for (size_t index = graph.nodes.size(); index-- > 0;) {
@@ -52,7 +24,7 @@ std::vector<bool> ValuesThatDecideShapes(const Graph& graph) {
     const bool result_decides =
         std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return decides[id]; });
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      const bool planning = slot < 32 && (node.op->planning_operands >> slot & 1) != 0;
+      const bool planning = IsPlanningSlot(node, slot);
       if (node.has_input(slot) && (planning || result_decides)) decides[node.inputs[slot]] = true;
     }
   }
@@ -84,7 +56,7 @@ std::vector<std::optional<Shape>> ProbeShapes(Graph graph, int64_t factor) {
       InferNode(graph, node);
       const bool wanted =
           std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return decides[id]; });
-      if (wanted && IsFoldable(graph, node)) Fold(graph, node, memory_left);
+      if (wanted && IsFoldable(graph, node)) FoldNode(graph, node, memory_left);
     } catch (const Error&) {
       continue;
     }
@@ -94,6 +66,34 @@ std::vector<std::optional<Shape>> ProbeShapes(Graph graph, int64_t factor) {
 }
 
 }  // namespace
+
+void FoldNode(Graph& graph, const Node& node, uint64_t& memory_left) {
+  std::vector<Operand> inputs;
+  for (const ValueId id : node.inputs) {
+    if (id == kAbsent) {
+      inputs.emplace_back();
+    } else {
+      const Value& value = graph.values[id];
+      inputs.push_back({&value.type, value.data ? value.data->data() : nullptr});
+    }
+  }
+  std::vector<Result> outputs;
+  bool all_empty = true;
+  for (const ValueId id : node.outputs) {
+    Value& value = graph.values[id];
+    const size_t size = value.type.byte_size();
+    if (size > memory_left) {
+      Fail("its constant result of {} exceeds the limit on working memory", FormatBytes(size));
+    }
+    memory_left -= size;
+    all_empty = all_empty && size == 0;
+    const auto buffer = std::make_shared<AlignedBuffer>(size);
+    outputs.push_back({&value.type, buffer->data()});
+    value.data = SharedBytes(buffer, {buffer->data(), size});
+  }
+  ScratchPool scratch(memory_left);
+  if (!all_empty) RunReference(node, inputs, outputs, scratch);
+}
 
 std::vector<bool> InputsThatDecideShapes(const Graph& graph) {
   const std::vector<bool> decides = ValuesThatDecideShapes(graph);
@@ -119,7 +119,7 @@ Graph Specialize(Graph graph, std::span<const TensorView> inputs, uint64_t max_m
               [&] {
                 InferNode(graph, node);
                 if (IsFoldable(graph, node)) {
-                  Fold(graph, node, max_memory);
+                  FoldNode(graph, node, max_memory);
                 } else {
                   remaining.push_back(std::move(node));
                 }

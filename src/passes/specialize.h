@@ -8,6 +8,9 @@
 
 namespace octavo {
 
+// Runs the reference of a node that has been checked, and makes constants of its results.
+void FoldNode(Graph& graph, const Node& node, uint64_t& memory_left);
+
 // For each graph input, whether its values, and not only its shape, decide some tensor's shape.
 std::vector<bool> InputsThatDecideShapes(const Graph& graph);
 

@@ -37,11 +37,11 @@ bool TidyReshape(Rewriter& graph, const Node& node) {
   const Sizes& sizes = *graph.facts().shape(node.outputs[0]);
   const Node* before = graph.Producer(node.inputs[0]);
   // SQUEEZE and EXPAND_DIMS need no shape to be computed, which is better if it has open sizes.
-  const bool worthwhile = node.op == &ops::kReshape ||
-                          (before != nullptr && IsReshaping(*before) &&
-                           (std::ranges::count(sizes, false, &Size::is_fixed) <= 1 ||
-                            (graph.facts().rank(before->inputs[0]) >= 0 &&
-                             sizes == *graph.facts().shape(before->inputs[0]))));
+  const bool worthwhile =
+      node.op == &ops::kReshape || (before != nullptr && IsReshaping(*before) &&
+                                    (std::ranges::count(sizes, false, &Size::is_fixed) <= 1 ||
+                                     (graph.facts().rank(before->inputs[0]) >= 0 &&
+                                      sizes == *graph.facts().shape(before->inputs[0]))));
   if (!worthwhile || !graph.Alike(node.inputs[0], node.outputs[0])) return false;
   const ValueId reshaped = graph.Reshaped(node.inputs[0], sizes);
   return reshaped != kAbsent && graph.Replace(node.outputs[0], reshaped);

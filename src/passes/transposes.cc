@@ -132,7 +132,8 @@ bool ReshapeBeforeTransposing(Rewriter& graph, const Node& node, Shuffling shuff
     const Size& merged = result[order.back()];
     const bool channels = order.back() + 1 < std::ssize(result) && merged.factor <= kMostChannels;
     if (!merged.is_fixed() || merged != Product(Reordered(source, last.before)) ||
-        shuffling == Shuffling::kNever || (shuffling == Shuffling::kChannels && !channels)) {
+        shuffling == Shuffling::kNever || (shuffling == Shuffling::kChannels && !channels) ||
+        !graph.Spend(merged.factor * sizeof(int32_t))) {
       return false;
     }
   }
