@@ -1,0 +1,18 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Whether each result is one of the operands' values, so that quantizing commutes with the node.
+bool OnlySelects(const Node& node);
+
+// Turns float operators that lie between DEQUANTIZE and QUANTIZE nodes, which is how ONNX spells an
+// integer model, into integer nodes with Rounding::kHalfEven. A clamp, a bias and operators that
+// only move values may lie there too. Whatever has no integer form stays in float.
+//
+// Shapes must be declared, and constants folded up to their DEQUANTIZE nodes. Throws if a
+// convolution's weights are scaled along another axis than that of its output channels.
+void FuseIntegerGroups(Graph& graph);
+
+}  // namespace octavo

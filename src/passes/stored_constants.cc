@@ -1,0 +1,106 @@
+#include "passes/stored_constants.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <utility>
+
+#include "ops/activation.h"
+#include "ops/conversion.h"
+#include "ops/movement.h"
+#include "ops/strided_copy.h"
+
+namespace octavo {
+
+bool IsScaled(const TensorType& type) {
+  return kQuantized.contains(type.dtype) && !type.quantization.empty();
+}
+
+bool Saturates(Bounds<float> real, const TensorType& type) {
+  const Bounds<int32_t> stored = ops::StoredBounds(real, type);
+  const Bounds<int32_t> whole = IntegerBounds(type.dtype);
+  return stored.lowest == whole.lowest && stored.highest == whole.highest;
+}
+
+std::vector<float> RealElements(const Value& constant) {
+  std::vector<float> reals(constant.type.shape.count());
+  if (IsScaled(constant.type)) {
+    ops::Dequantize({&constant.type, constant.data.value().data()}, reals);
+  } else {
+    std::ranges::copy(constant.values<float>(), reals.begin());
+  }
+  return reals;
+}
+
+Value QuantizedConstant(const Value& constant, const TensorType& like) {
+  const TensorType type{like.dtype, constant.type.shape, like.quantization};
+  std::vector<std::byte> bytes(type.byte_size());
+  const Result codes{&type, bytes.data()};
+  ops::QuantizeReals(constant.values<float>(), codes, Rounding::kHalfEven);
+  if (type.quantization.four_bit) {
+    for (int8_t& code : codes.values<int8_t>()) code = std::clamp<int8_t>(code, -8, 7);
+  }
+  return {.name = constant.name, .type = type, .data = SharedBytes(std::move(bytes))};
+}
+
+Value Transposed(const Value& constant, std::span<const int64_t> order) {
+  const TensorType& source = constant.type;
+  const ops::Strides strides = ops::StridesOf(source.shape);
+  TensorType type = source;
+  ops::StridedView view;
+  for (const int64_t listed : order) {
+    const int axis = ResolveAxis(listed, source.shape.rank());
+    if (source.quantization.per_channel() && axis == source.quantization.axis) {
+      type.quantization.axis = view.shape.rank();
+    }
+    view.AddAxis(source.shape[axis], strides[axis]);
+  }
+  type.shape = view.shape;
+  std::vector<std::byte> bytes(type.byte_size());
+  view.CopyTo({&source, constant.data.value().data()}, {&type, bytes.data()});
+  return {.name = constant.name, .type = type, .data = SharedBytes(std::move(bytes))};
+}
+
+std::optional<Value> Reshaped(Value constant, const Shape& shape) {
+  const Shape before = std::exchange(constant.type.shape, shape);
+  Quantization& scales = constant.type.quantization;
+  constant.axis_names.clear();
+  if (!scales.per_channel()) return constant;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == before[scales.axis] &&
+        ops::Axes(shape, 0, axis).count() == ops::Axes(before, 0, scales.axis).count()) {
+      scales.axis = axis;
+      return constant;
+    }
+  }
+  return std::nullopt;
+}
+
+Quantization SumSteps(const TensorType& input, const Quantization& weights) {
+  Quantization steps{weights.scales, std::vector<int32_t>(weights.scales.size())};
+  for (float& scale : steps.scales) scale *= input.quantization.scale();
+  return steps;
+}
+
+std::optional<Value> IntegerBias(std::span<const float> bias, const TensorType& input,
+                                 const Quantization& weights, double tolerance) {
+  const bool wide = input.dtype == DataType::kInt16;
+  const Quantization steps = SumSteps(input, weights);
+  Value result{.type = {wide ? DataType::kInt64 : DataType::kInt32, {std::ssize(bias)}, steps}};
+
+  std::vector<int64_t> codes;
+  for (const float real : bias) {
+    const double step = steps.scale(std::ssize(codes));
+    const double code = real == 0 ? 0 : std::nearbyint(real / step);
+    const bool fits = std::abs(code) < (wide ? 0x1p46 : 0x1p31);
+    if (!fits || !std::isfinite(step) || std::abs(code * step - real) > tolerance) {
+      return std::nullopt;
+    }
+    codes.push_back(static_cast<int64_t>(code));
+  }
+  result.data =
+      wide ? SharedBytes(codes) : SharedBytes(std::vector<int32_t>(codes.begin(), codes.end()));
+  return result;
+}
+
+}  // namespace octavo

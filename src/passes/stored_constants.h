@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+// Works on the scales and constants of integer nodes.
+namespace octavo {
+
+// Whether a tensor is int8, uint8 or int16, and has a scale.
+bool IsScaled(const TensorType& type);
+
+// Whether a scaled tensor's range lies within these bounds, so that clamping to them changes
+// nothing.
+bool Saturates(Bounds<float> real, const TensorType& type);
+
+// Of a float32 constant, or of a scaled one.
+std::vector<float> RealElements(const Value& constant);
+
+// A float32 constant in the element type and the scales of `like`, with halves rounded to even.
+Value QuantizedConstant(const Value& constant, const TensorType& like);
+
+// The constant with its axes in this order. Its scales follow their axis.
+Value Transposed(const Value& constant, std::span<const int64_t> order);
+
+// The constant in another shape. Nothing if that splits or merges the axis of its scales.
+std::optional<Value> Reshaped(Value constant, const Shape& shape);
+
+// What one step of an integer layer's sums stands for.
+Quantization SumSteps(const TensorType& input, const Quantization& weights);
+
+// The bias of an integer layer, in steps of its sums. Nothing if it overflows them, or if rounding
+// moves some channel by more than `tolerance`.
+std::optional<Value> IntegerBias(std::span<const float> bias, const TensorType& input,
+                                 const Quantization& weights, double tolerance);
+
+}  // namespace octavo
