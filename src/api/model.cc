@@ -13,8 +13,8 @@
 namespace octavo {
 namespace {
 
-Model Read(std::string source, FunctionRef<SharedBytes()> bytes) {
-  Module module = InContext(source, [&] { return ReadModel(bytes()); });
+Model Read(std::string source, FunctionRef<Module()> read) {
+  Module module = InContext(source, read);
   module.source = std::move(source);
   return ModelAccess::Wrap(std::move(module));
 }
@@ -28,12 +28,12 @@ Model Model::Load(const std::filesystem::path& path) {
     if (std::error_code absent; std::filesystem::exists(path / "saved_model.pb", absent)) {
       Fail("this is a TensorFlow SavedModel, not a frozen graph: {}", kHowToFreeze);
     }
-    return MapFile(path);
+    return ReadModel(MapFile(path), path.parent_path());
   });
 }
 
 Model Model::FromBytes(std::vector<std::byte> bytes, std::string name) {
-  return Read(std::move(name), [&] { return SharedBytes(std::move(bytes)); });
+  return Read(std::move(name), [&] { return ReadModel(SharedBytes(std::move(bytes))); });
 }
 
 std::vector<std::string> Model::signatures() const {

@@ -12,7 +12,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kZipMagic = "PK\x03\x04";
-constexpr std::string_view kConvert = "convert the model to .tflite first";
+constexpr std::string_view kConvert = "export the model to ONNX or .tflite first";
+constexpr std::string_view kTorchExport = "export the model with torch.onnx.export first";
 constexpr std::string_view kUnpack = "unpack it first";
 constexpr std::string_view kSwapped = "check the order of the arguments";
 
@@ -28,7 +29,7 @@ struct Kind {
 constexpr auto kKinds = std::to_array<Kind>({
     {"version https://git-lfs", "", "a Git LFS pointer", "fetch the model with `git lfs pull`"},
     {kZipMagic, "keras_version", "a Keras archive", kConvert},
-    {kZipMagic, "data.pkl", "a PyTorch checkpoint", kConvert},
+    {kZipMagic, "data.pkl", "a PyTorch checkpoint", kTorchExport},
     {kZipMagic, ".npy", "a NumPy archive", kSwapped},
     {kZipMagic, "", "a zip archive", kUnpack},
     {"\x1f\x8b", "", "compressed with gzip", kUnpack},
@@ -36,7 +37,7 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"\x28\xb5\x2f\xfd", "", "compressed with zstd", kUnpack},
     {"BZh", "1AY&SY", "compressed with bzip2", kUnpack},
     {"\x89HDF", "", "an HDF5 file, as Keras saves them", kConvert},
-    {"\x80\x02", "", "a Python pickle, as PyTorch saves them", kConvert},
+    {"\x80\x02", "", "a Python pickle, as PyTorch saves them", kTorchExport},
     {"\x80\x04", "", "a Python pickle", kConvert},
     {"GGUF", "", "a GGUF file", kConvert},
     {"\x93NUMPY", "", "a NumPy array", kSwapped},
@@ -61,10 +62,8 @@ bool IsWebPage(std::string_view text) {
          Contains(text, "<!doctype");
 }
 
-// Protocol buffers have no magic number. An ONNX model starts with a small version as field 1, a
-// SavedModel with version 1, and the graph of a checkpoint with a description of its operators.
-bool IsOnnx(std::string_view start) { return start[0] == '\x08' && start[1] > 1 && start[1] < ' '; }
-
+// Protocol buffers have no magic number. A SavedModel starts with version 1 as field 1, and the
+// graph of a checkpoint with a description of its operators.
 std::string_view UnfrozenKind(std::string_view start) {
   if (start.starts_with("\x08\x01\x12")) return "a TensorFlow SavedModel";
   if (IsText(start)) {
@@ -85,27 +84,26 @@ std::string ExplainForeignFile(std::span<const std::byte> file) {
   if (start.size() < kHeader) return "the file is too short to be a model: it may be truncated";
   for (const Kind& kind : kKinds) {
     if (start.starts_with(kind.magic) && Contains(start, kind.clue)) {
-      return Format("this is not a .tflite or .pb model, but {}: {}", kind.what, kind.advice);
+      return Format("this is not a .tflite, .onnx or .pb model, but {}: {}", kind.what,
+                    kind.advice);
     }
   }
   if (const std::string_view kind = UnfrozenKind(start); !kind.empty()) {
     return Format("this is {}, not a frozen binary graph: {}", kind, kHowToFreeze);
   }
   if (IsText(start)) {
-    return IsWebPage(start)
-               ? "this is not a .tflite or .pb model, but an HTML page: the download failed, "
-                 "or saved a page about the model in place of the raw file"
-               : "this is not a .tflite or .pb model, but text";
-  }
-  if (IsOnnx(start)) {
-    return Format("this looks like an ONNX model, which Octavo does not support yet: {}", kConvert);
+    return IsWebPage(start) ? "this is not a .tflite, .onnx or .pb model, but an HTML page: the "
+                              "download failed, "
+                              "or saved a page about the model in place of the raw file"
+                            : "this is not a .tflite, .onnx or .pb model, but text";
   }
   if (start.find_first_not_of('\0') == std::string_view::npos) {
-    return "this is not a .tflite or .pb model: it starts with nothing but zeros, as a damaged or "
+    return "this is not a .tflite, .onnx or .pb model: it starts with nothing but zeros, as a "
+           "damaged or "
            "unfinished download does";
   }
   return "this is not a model: it lacks the identifier \"TFL3\" of a .tflite file, and does not "
-         "start like a frozen graph";
+         "start like an ONNX model or a frozen graph";
 }
 
 }  // namespace octavo

@@ -4,21 +4,25 @@
 #include "base/limits.h"
 #include "formats/foreign_file.h"
 #include "formats/graphdef/reader.h"
+#include "formats/onnx/reader.h"
 #include "formats/tflite/reader.h"
 #include "graph/validate.h"
 
 namespace octavo {
 
-Module ReadModel(const SharedBytes& file) {
+Module ReadModel(const SharedBytes& file, const std::optional<std::filesystem::path>& folder) {
   const bool is_tflite = tflite::HasIdentifier(file.span());
-  if (!is_tflite && !graphdef::StartsLikeGraph(file.span())) {
+  const bool is_onnx = !is_tflite && onnx::StartsLikeModel(file.span());
+  if (!is_tflite && !is_onnx && !graphdef::StartsLikeGraph(file.span())) {
     Fail("{}", ExplainForeignFile(file.span()));
   }
   if (file.size() > kMaxModelBytes) {
     Fail("the file has {}, which exceeds the limit of {}", FormatBytes(file.size()),
          FormatBytes(kMaxModelBytes));
   }
-  Module module = is_tflite ? tflite::Read(file) : graphdef::Read(file);
+  Module module = is_tflite ? tflite::Read(file)
+                  : is_onnx ? onnx::Read(file, folder)
+                            : graphdef::Read(file);
   Validate(module);
   return module;
 }

@@ -36,6 +36,16 @@ Field ReadField(protozero::pbf_reader& reader) {
   }
 }
 
+template <class Real>
+void ForEachPacked(std::string_view bytes, FunctionRef<void(Real)> visit) {
+  if (bytes.size() % sizeof(Real) != 0) Fail("the file is damaged: a float is cut short");
+  for (size_t offset = 0; offset < bytes.size(); offset += sizeof(Real)) {
+    Real value = 0;
+    std::memcpy(&value, &bytes[offset], sizeof(value));
+    visit(value);
+  }
+}
+
 }  // namespace
 
 void Field::Require(Kind kind) const {
@@ -69,12 +79,13 @@ void Field::ForEachInteger(FunctionRef<void(int64_t)> visit) const {
 
 void Field::ForEachFloat(FunctionRef<void(float)> visit) const {
   if (kind_ != Kind::kBytes) return visit(Float());
-  if (bytes_.size() % sizeof(float) != 0) Fail("the file is damaged: a float is cut short");
-  for (size_t offset = 0; offset < bytes_.size(); offset += sizeof(float)) {
-    float value = 0;
-    std::memcpy(&value, &bytes_[offset], sizeof(value));
-    visit(value);
-  }
+  ForEachPacked(bytes_, visit);
+}
+
+void Field::ForEachDouble(FunctionRef<void(double)> visit) const {
+  if (kind_ == Kind::kBytes) return ForEachPacked(bytes_, visit);
+  Require(Kind::kFixed64);
+  visit(std::bit_cast<double>(bits_));
 }
 
 void ForEachField(std::string_view message, FunctionRef<void(const Field&)> visit) {

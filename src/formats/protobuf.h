@@ -27,6 +27,7 @@ class Field {
   // For one occurrence of a repeated field, which holds one element or a packed run of them.
   void ForEachInteger(FunctionRef<void(int64_t)> visit) const;
   void ForEachFloat(FunctionRef<void(float)> visit) const;
+  void ForEachDouble(FunctionRef<void(double)> visit) const;
 
  private:
   void Require(Kind kind) const;

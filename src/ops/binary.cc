@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <functional>
 
 #include "base/error.h"
@@ -68,9 +69,10 @@ void ExtremeReference(const NoAttributes& /*attributes*/, const Call& call) {
 
 float Power(float base, float exponent) { return std::pow(base, exponent); }
 
-int32_t Power(int32_t base, int32_t exponent) {
+template <std::integral T>
+T Power(T base, T exponent) {
   if (exponent < 0) Fail("an integer is raised to the negative power {}", exponent);
-  int32_t power = 1;
+  T power = 1;
   for (; exponent > 0; exponent /= 2) {
     if (exponent % 2 == 1) power = Wrapping<std::multiplies<>>(power, base);
     base = Wrapping<std::multiplies<>>(base, base);
@@ -79,7 +81,7 @@ int32_t Power(int32_t base, int32_t exponent) {
 }
 
 void PowReference(const NoAttributes& /*attributes*/, const Call& call) {
-  Dispatch<kFloatOrInt32>(call.Input(0).dtype(), [&]<class T>() {
+  Dispatch<kUnquantizedNumbers>(call.Input(0).dtype(), [&]<class T>() {
     CombineElements<T>(call, [](T a, T b) { return Power(a, b); });
   });
 }
@@ -128,7 +130,7 @@ void FloorDivisionReference(const NoAttributes& /*attributes*/, const Call& call
   });
 }
 
-constexpr TypeSet kDivTypes = kFloatOrInt32 | kQuantized;
+constexpr TypeSet kDivTypes = kNumbers;
 
 Multiplier ScaleQuotient(const BinaryTypes& types) {
   return SplitMultiplier(types.a.quantization.scale() /
@@ -160,7 +162,7 @@ void DivReference(const Arithmetic& arithmetic, const Call& call) {
                              [=](int32_t a, int32_t b) { return DivideSteps(a, b, multiplier); });
     return;
   }
-  Dispatch<kFloatOrInt32>(types.a.dtype, [&]<class T>() {
+  Dispatch<kUnquantizedNumbers>(types.a.dtype, [&]<class T>() {
     const Bounds<T> bounds = BoundsOf<T>(arithmetic.activation, types.output);
     CombineElements<T>(call, [bounds](Dividend<T> a, Dividend<T> b) {
       return std::clamp<Dividend<T>>(Quotient(a, b), bounds.lowest, bounds.highest);
@@ -211,7 +213,7 @@ constexpr OpDef kMaximum = DefineUnscaled<kNumbers, ExtremeReference<true>>(
 constexpr OpDef kMinimum = DefineUnscaled<kNumbers, ExtremeReference<false>>(
     {.name = "MINIMUM", .scales = ScaleRule::kShared});
 
-constexpr OpDef kPow = DefineUnscaled<kFloatOrInt32, PowReference>(
+constexpr OpDef kPow = DefineUnscaled<kUnquantizedNumbers, PowReference>(
     {.name = "POW", .notes = "A negative integer exponent is an error."});
 
 constexpr OpDef kFloorDiv = DefineUnscaled<kSignedNumbers, FloorDivisionReference<false>>(
@@ -226,7 +228,7 @@ constexpr OpDef kAtan2 = DefineUnscaled<DataType::kFloat32, Atan2Reference>({.na
 constexpr OpDef kDiv = DefineOp<Arithmetic, InferDiv, DivReference>(
     {.name = "DIV",
      .types = kDivTypes,
-     .notes = "Dividing by zero is an error in int32, and saturates when quantized."});
+     .notes = "Dividing by zero is an error in plain integers, and saturates when quantized."});
 
 constexpr OpDef kAddN =
     DefineOp<NoAttributes, InferAddN, AddNReference>({.name = "ADD_N", .types = kFloatOrInt32});

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "ops/strided_copy.h"
 
 namespace octavo::ops {
@@ -11,12 +12,13 @@ namespace {
 
 constexpr TypeSet kIndexTypes = kIndices | DataType::kInt16;
 
-int64_t CheckedIndex(const Operand& indices, int64_t position, int64_t size) {
+int64_t CheckedIndex(const Operand& indices, int64_t position, int64_t size,
+                     bool from_back = false) {
   const int64_t index = IntegerAt(indices, position);
-  if (index < 0 || index >= size) {
+  if (index < (from_back ? -size : 0) || index >= size) {
     Fail("index {} is out of range for an axis of size {}", index, size);
   }
-  return index;
+  return index < 0 ? index + size : index;
 }
 
 // Appends rows of a table to a result. A row is what the axes from `first_axis` on span.
@@ -74,36 +76,66 @@ void GatherReference(const Gather& gather, const Call& call) {
   for (int64_t slab = 0; slab < slabs; ++slab) {
     const int64_t first = slab / slabs_per_batch * lookups;
     for (int64_t lookup = first; lookup < first + lookups; ++lookup) {
-      rows.Append(slab * table[axis] + CheckedIndex(indices, lookup, table[axis]));
+      rows.Append(slab * table[axis] +
+                  CheckedIndex(indices, lookup, table[axis], gather.from_back));
     }
   }
 }
 
-void InferGatherNd(const NoAttributes& /*none*/, Inference& types) {
-  const TensorType& table = types.Input(0, "table");
+// The shape of the parts of the table that the indices select.
+Shape SelectedShape(const Inference& types) {
+  const Shape& table = types.Input(0, "table").shape;
   const Shape& indices = types.Input(1, "indices", {.types = kIndexTypes}).shape;
-  if (indices.rank() == 0 || indices.back() > table.shape.rank()) {
+  if (indices.rank() == 0 || indices.back() > table.rank()) {
     Fail("indices of shape {} do not hold positions in a table of shape {}", ToString(indices),
-         ToString(table.shape));
+         ToString(table));
   }
-  types.SetOutput(
-      0, table.dtype,
-      Joined(Axes(indices, 0, indices.rank() - 1), AxesFrom(table.shape, indices.back())));
+  return Joined(Axes(indices, 0, indices.rank() - 1), AxesFrom(table, indices.back()));
 }
 
-void GatherNdReference(const NoAttributes& /*none*/, const Call& call) {
+void ForEachSelectedRow(const Call& call, FunctionRef<void(int64_t row)> visit) {
   const Shape& table = call.Input(0).shape();
   const Operand& indices = call.Input(1);
   const auto depth = static_cast<int>(indices.shape().back());
   const int64_t lookups = Axes(indices.shape(), 0, indices.shape().rank() - 1).count();
-  RowCopier rows(call.Input(0), depth, call.Output());
   for (int64_t lookup = 0; lookup < lookups; ++lookup) {
     int64_t row = 0;
     for (int axis = 0; axis < depth; ++axis) {
       row = row * table[axis] + CheckedIndex(indices, lookup * depth + axis, table[axis]);
     }
-    rows.Append(row);
+    visit(row);
   }
+}
+
+void InferGatherNd(const NoAttributes& /*none*/, Inference& types) {
+  types.SetOutput(0, types.Input(0, "table").dtype, SelectedShape(types));
+}
+
+void GatherNdReference(const NoAttributes& /*none*/, const Call& call) {
+  RowCopier rows(call.Input(0), static_cast<int>(call.Input(1).shape().back()), call.Output());
+  ForEachSelectedRow(call, [&](int64_t row) { rows.Append(row); });
+}
+
+void InferReplaceNd(const NoAttributes& /*none*/, Inference& types) {
+  const TensorType& table = types.Input(0, "table");
+  const Shape& updates = types.Input(2, "updates", {.types = table.dtype}).shape;
+  if (updates != SelectedShape(types)) {
+    Fail("the updates have shape {}, but the indices select {}", ToString(updates),
+         ToString(SelectedShape(types)));
+  }
+  types.SetOutput(0, table.dtype, table.shape);
+}
+
+void ReplaceNdReference(const NoAttributes& /*none*/, const Call& call) {
+  const Operand& table = call.Input(0);
+  const size_t size =
+      AxesFrom(table.shape(), call.Input(1).shape().back()).count() * SizeOf(table.dtype());
+  std::ranges::copy(table.bytes(), call.Output().data);
+  const std::byte* next = call.Input(2).data;
+  ForEachSelectedRow(call, [&](int64_t row) {
+    std::memcpy(call.Output().data + row * size, next, size);
+    next += size;
+  });
 }
 
 void InferEmbeddingLookup(const NoAttributes& /*none*/, Inference& types) {
@@ -172,6 +204,8 @@ constexpr OpDef kGather = DefineOp<Gather, InferGather, GatherReference>(Movemen
 constexpr OpDef kGatherNd =
     DefineOp<NoAttributes, InferGatherNd, GatherNdReference>(Movement("GATHER_ND"));
 
+constexpr OpDef kReplaceNd = DefineOp<NoAttributes, InferReplaceNd, ReplaceNdReference>(
+    {.name = "REPLACE_ND", .types = kAnyType});
 constexpr OpDef kEmbeddingLookup =
     DefineOp<NoAttributes, InferEmbeddingLookup, EmbeddingLookupReference>(
         Movement("EMBEDDING_LOOKUP"));

@@ -13,12 +13,18 @@ struct Gather {
   int64_t axis = 0;
   // This many leading axes of the table and the indices go together.
   int64_t batch_axes = 0;
+  // Negative indices are allowed after all, and count from the end of the axis.
+  bool from_back = false;
 };
 // Operands: table; indices along the axis.
 extern const OpDef kGather;
 
 // Operands: table; indices, whose last axis holds a position in its leading axes. NoAttributes.
 extern const OpDef kGatherNd;
+
+// Operands: table and indices as for GATHER_ND; what it would give. The result is the table with
+// those parts replaced. NoAttributes.
+extern const OpDef kReplaceNd;
 
 // Operands: indices [N]; table. An 8-bit table gives float32 rows if the model declares those, and
 // may then have a scale for each row. NoAttributes.

@@ -17,6 +17,9 @@ void Refuse(const Unsupported& /*unsupported*/, Context /*context*/) {
 constexpr OpDef kUnsupported = DefineOp<Unsupported, Refuse<Inference&>, Refuse<const Call&>>(
     {.name = "UNSUPPORTED", .results = 0});
 
+constexpr OpDef kUnreachable = DefineOp<Unsupported, Refuse<Inference&>, Refuse<const Call&>>(
+    {.name = "UNREACHABLE", .results = 0});
+
 void RequireSupported(const Graph& graph) {
   std::map<std::pair<std::string, std::string>, std::vector<const Node*>> kinds;
   for (const Node& node : graph.nodes) {

@@ -15,6 +15,10 @@ struct Unsupported {
 // described. Node::op_name has the file's name for it.
 extern const OpDef kUnsupported;
 
+// Stands in for an operator that Octavo has, but could not import because it reads what an
+// unsupported one gives. It has Unsupported too.
+extern const OpDef kUnreachable;
+
 // Throws, listing every kind of unsupported operator in the graph at once.
 void RequireSupported(const Graph& graph);
 

@@ -203,7 +203,7 @@ TEST(ModelFile, ForeignFilesAreNamed) {
       {"\x1f\x8b\x08 model", "gzip"},
       {"\x89HDF\r\n\x1a\n", "HDF5"},
       {"\x93NUMPY\1\1", "order of the arguments"},
-      {"\x08\x07\x12\x07pytorch", "ONNX"},
+      {"\x08\x07\x12\x07pytorch", "no graph"},
       {"\x08\x01\x12 graphs", "SavedModel"},
       {"\x40\0\0\0\0\0\0\0{\"weight\""s, "safetensors"},
       {std::string(64, '\0'), "zeros"},

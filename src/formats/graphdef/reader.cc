@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "formats/foreign_file.h"
 #include "formats/graphdef/importer.h"
+#include "formats/node_order.h"
 #include "ops/conversion.h"
 #include "ops/unsupported.h"
 #include "passes/specialize.h"
@@ -110,35 +111,10 @@ class Reader {
     for (const std::string_view name : stored_.nodes[index].control_inputs) add_source(name);
   }
 
-  // Each node after its sources, and otherwise in the file's order.
   std::vector<size_t> Sort() const {
-    enum class State : uint8_t { kNew, kOnPath, kDone };
-    std::vector<State> states(links_.size());
-    std::vector<size_t> sources_seen(links_.size());
-    std::vector<size_t> order;
-    std::vector<size_t> path;
-    const auto enter = [&](size_t index) {
-      if (states[index] == State::kOnPath) {
-        AtNode(index, [] { Fail("it depends on its own result, and cycles are unsupported"); });
-      }
-      if (states[index] == State::kDone) return;
-      states[index] = State::kOnPath;
-      path.push_back(index);
-    };
-    for (size_t root = 0; root < links_.size(); ++root) {
-      enter(root);
-      while (!path.empty()) {
-        const size_t index = path.back();
-        if (sources_seen[index] < links_[index].sources.size()) {
-          enter(links_[index].sources[sources_seen[index]++]);
-          continue;
-        }
-        states[index] = State::kDone;
-        order.push_back(index);
-        path.pop_back();
-      }
-    }
-    return order;
+    return OrderNodes(
+        links_.size(), [&](size_t index) { return std::span(links_[index].sources); },
+        [&](size_t index, FunctionRef<void()> work) { AtNode(index, work); });
   }
 
   std::vector<ValueId> InputsOf(size_t index) const {

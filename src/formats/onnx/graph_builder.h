@@ -10,16 +10,10 @@
 #include <vector>
 
 #include "formats/onnx/fields.h"
+#include "formats/onnx/refusal.h"
 #include "graph/graph.h"
 
 namespace octavo::onnx {
-
-// Thrown for a node that is valid, but unsupported. `detail` says what about it is.
-struct Refusal {
-  std::string detail;
-};
-
-[[noreturn]] inline void Refuse(std::string detail) { throw Refusal{std::move(detail)}; }
 
 // Builds a graph node by node. Each node is checked as it comes, with the inputs at their default
 // sizes, so every value has a type and a rank. A node whose operands are constants becomes a
@@ -36,11 +30,13 @@ class GraphBuilder {
   Shape ShapeOf(ValueId id) const { return value(id).type.shape; }
   int RankOf(ValueId id) const { return value(id).type.shape.rank(); }
   bool HasFixedShape(ValueId id) const { return facts_[id].fixed_shape; }
+  // The same for the axes of an image or a sequence, whose number of samples may be open.
+  bool HasFixedSamples(ValueId id) const { return HasFixedShape(id) || only_batch_is_open_; }
   // The type that the file gives a constant or an input, which may be narrower or wider than
   // TypeOf.
   ElementType StoredTypeOf(ValueId id) const;
-  // A constant, or a dequantized one.
-  bool IsWeight(ValueId id) const;
+  // It follows from constants alone, as a dequantized constant does.
+  bool IsWeight(ValueId id) const { return facts_[id].is_weight; }
 
   // The elements of an int32 or int64 value at the default sizes, if shapes alone decide them.
   std::optional<std::vector<int64_t>> ProbedIntegers(ValueId id) const;
@@ -70,16 +66,15 @@ class GraphBuilder {
   // The same for an operator with NoAttributes.
   ValueId Apply(const OpDef& op, std::vector<ValueId> operands, std::optional<DataType> type = {});
 
-  // Axis i of the result is axis order[i] of the value, or a new one of size 1. A constant is
-  // rearranged once for each order, with its scales, and so is the one behind a dequantized weight.
+  // Axis i of the result is axis order[i] of the value, or a new one of size 1. A weight is
+  // rearranged once for each order.
   ValueId Transposed(ValueId id, const std::vector<int32_t>& order);
 
  protected:
   struct Facts {
     ElementType stored_type = ElementType::kUndefined;
     bool fixed_shape = true;
-    // The index of the DEQUANTIZE node that computes it from a constant.
-    std::optional<size_t> dequantizer;
+    bool is_weight = false;
   };
 
   // Nodes that are added from now on take their names and position from this one.
@@ -88,14 +83,15 @@ class GraphBuilder {
   // The same values at the default sizes, where those that follow from shapes are constants too.
   Graph probe_;
   std::vector<Facts> facts_;
+  // Past this, nodes are left for Specialize to fold.
+  uint64_t folding_bytes_left_ = uint64_t{64} << 20;
 
  private:
-  bool Probe(const Node& node);
+  void Probe(const Node& node, bool fixed);
   void GuessShapes(const Node& node);
-  ValueId TransposedConstant(ValueId id, const std::vector<int32_t>& order);
 
   std::map<std::pair<ValueId, std::vector<int32_t>>, ValueId> transposed_;
-  uint64_t folding_bytes_left_ = uint64_t{256} << 20;
+  bool only_batch_is_open_ = true;
 };
 
 }  // namespace octavo::onnx

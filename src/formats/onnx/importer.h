@@ -8,12 +8,13 @@
 
 #include "formats/onnx/graph_builder.h"
 #include "formats/onnx/messages.h"
+#include "formats/onnx/tensors.h"
 
 namespace octavo::onnx {
 
 // What a mapping sees of one node of the file. It adds any number of steps to the graph, and calls
 // Finish for each of the node's outputs. A node is refused if its mapping leaves an attribute
-// unread, or does not finish an output that something reads.
+// unread, and so is any output that it does not finish.
 class Importer : public GraphBuilder {
  public:
   int64_t opset() const { return current_.opset; }
@@ -29,25 +30,36 @@ class Importer : public GraphBuilder {
   ValueId Input(size_t index) const;
   // A list of integers that is an attribute in old opsets and an input in new ones, or kAbsent.
   ValueId ListOperand(std::string_view attribute, size_t index);
+  ValueId RequiredList(std::string_view attribute, size_t index);
+  // The constant that an attribute holds.
+  ValueId TensorAttribute(std::string_view name);
   // The attribute "axis", as an axis of `id` that counts from the front.
   int Axis(ValueId id, std::optional<int64_t> fallback) const;
 
-  size_t output_count() const { return current_.outputs_read.size(); }
-  bool IsRead(size_t output) const {
-    return output < output_count() && current_.outputs_read[output];
+  size_t output_count() const { return current_.outputs.size(); }
+  bool Wants(size_t output) const {
+    return output < output_count() && !current_.outputs[output].empty();
   }
   // Makes this value the next output. It may be any value, such as an input.
   void Finish(ValueId id) { current_.results.push_back(id); }
+
+  // The first output of the operator `name`, with the current attributes and these inputs.
+  ValueId Delegate(std::string_view name, std::vector<ValueId> operands);
 
  protected:
   struct Current {
     int64_t opset = 0;
     const Attributes* attributes = nullptr;
     std::vector<ValueId> inputs;
-    std::vector<bool> outputs_read;
+    std::span<const std::string_view> outputs;
     std::vector<ValueId> results;
   };
 
+  explicit Importer(TensorReader tensors) : tensors_(std::move(tensors)) {}
+
+  ValueId AddStored(StoredTensor tensor);
+
+  TensorReader tensors_;
   Current current_;
 };
 
@@ -67,12 +79,7 @@ std::span<const Mapping> ReductionMappings();
 std::span<const Mapping> ResizeMappings();
 std::span<const Mapping> ShapeMappings();
 
-// Null for an operator that Octavo lacks.
+// Null for an operator that Octavo lacks. One outside the standard is named "domain.Operator".
 const Mapping* FindMapping(std::string_view name);
-
-// For the operators that are built on these two, with the current node's attributes. All operands
-// are floats in the file's layout, and `bias` may be kAbsent.
-ValueId Convolve(Importer& node, ValueId image, ValueId weights, ValueId bias);
-ValueId MultiplyMatrices(Importer& node, ValueId left, ValueId right);
 
 }  // namespace octavo::onnx

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/onnx/fields.h"
+#include "formats/protobuf.h"
 #include "octavo/tensor.h"
 
 // The parts of an ONNX file, as they are stored. All text points into the file.
@@ -31,10 +32,12 @@ class Attributes {
   bool Flag(std::string_view name, bool fallback = false) const;
   float Float(std::string_view name, float fallback) const;
   std::string_view Text(std::string_view name, std::string_view fallback = {}) const;
+  // The place of a text among `options`, of which the first is the default. Refuses any other.
+  size_t Choice(std::string_view name, std::initializer_list<std::string_view> options) const;
   std::vector<int64_t> Integers(std::string_view name, std::vector<int64_t> fallback = {}) const;
   std::vector<float> Floats(std::string_view name) const;
-  // The bytes of a tensor or a graph, which must be there.
-  std::string_view Message(std::string_view name, AttributeKind kind) const;
+  // A message for TensorReader, which must be there.
+  std::string_view Tensor(std::string_view name) const;
 
  private:
   struct Entry {
@@ -46,8 +49,10 @@ class Attributes {
   };
 
   const Entry* Find(std::string_view name) const;
-  // Throws if the attribute is of another kind.
-  const Entry* Find(std::string_view name, AttributeKind kind) const;
+  // Visits the attribute's fields with this number, if it is there. Throws if it is of another
+  // kind.
+  bool Visit(std::string_view name, AttributeKind kind, uint32_t number,
+             FunctionRef<void(const protobuf::Field&)> visit) const;
 
   std::vector<Entry> entries_;
 };
@@ -107,6 +112,5 @@ struct StoredModel {
 };
 
 StoredModel ParseModel(std::string_view message);
-StoredGraph ParseGraph(std::string_view message);
 
 }  // namespace octavo::onnx

@@ -32,13 +32,15 @@ struct StoredTensor {
 class TensorReader {
  public:
   // A model that was not read from a file has no folder.
-  TensorReader(SharedBytes file, std::optional<std::filesystem::path> folder)
-      : file_(std::move(file)), folder_(std::move(folder)) {}
+  TensorReader(SharedBytes file, std::optional<std::filesystem::path> folder);
 
-  // `message` is a part of the model's file.
+  static std::string_view NameOf(std::string_view message);
+  // `message` is a part of the model's file. The constant has no name yet.
   StoredTensor Read(std::string_view message);
 
  private:
+  static constexpr uint64_t kSpareBytes = uint64_t{256} << 20;
+
   SharedBytes ExternalBytes(std::string_view message, size_t size);
   const SharedBytes& ExternalFile(std::string_view location);
 
@@ -46,7 +48,7 @@ class TensorReader {
   std::optional<std::filesystem::path> folder_;
   std::map<std::filesystem::path, SharedBytes> external_files_;
   // How much more may be read. Many tensors could name the same bytes, and each may need a copy.
-  uint64_t bytes_left_ = uint64_t{1} << 30;
+  uint64_t bytes_left_;
 };
 
 }  // namespace octavo::onnx

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/op.h"
+
+namespace octavo::ops {
+
+// Resizing along one axis, in the ways of ONNX that the operators of resize.h lack.
+struct Interpolation {
+  // The first four take one element: the nearest, with halves going down or up, or the one below
+  // or above.
+  enum class Filter : uint8_t { kRoundDown, kRoundUp, kFloor, kCeil, kLinear, kCubic };
+  // Where position i of the result lies in the input.
+  enum class Coordinates : uint8_t {
+    kHalfPixel,           // (i + 0.5) / scale - 0.5
+    kSymmetricHalfPixel,  // The same, but centered if rounding the size cuts something off.
+    kPytorchHalfPixel,    // The same as kHalfPixel, but 0 in a result of one element.
+    kAlignCorners,        // The first and the last elements coincide.
+    kAsymmetric,          // i / scale
+    kShiftedHalfPixel,    // (i + 0.5) / scale
+  };
+
+  int axis = 0;
+  Filter filter = Filter::kRoundDown;
+  Coordinates coordinates = Coordinates::kHalfPixel;
+  float cubic_slope = -0.75F;
+  // Elements past the ends get no weight, in place of repeating the outermost.
+  bool exclude_outside = false;
+  // When shrinking, the filter widens by as much.
+  bool antialias = false;
+};
+
+// Operands: input; the new size of the axis; the scale, which that size may have been rounded from.
+extern const OpDef kInterpolate;
+
+}  // namespace octavo::ops
