@@ -14,6 +14,7 @@
 #include "ops/curve.h"
 #include "ops/fully_connected.h"
 #include "ops/lstm_cell.h"
+#include "ops/normalization.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/ranking.h"
@@ -43,13 +44,22 @@ ops::Window AnyWindow(RandomGraph& random, int64_t most_dilation) {
           {random.Between(1, most_dilation), random.Between(1, most_dilation)}};
 }
 
+void PadExplicitly(RandomGraph& random, ops::Window& window, int64_t most) {
+  window.padding = ops::Padding::kExplicit;
+  window.pad_before = {random.Between(0, most), random.Between(0, most)};
+  window.pad_after = {random.Between(0, most), random.Between(0, most)};
+  window.round_up = random.OneIn(3);
+}
+
 // Adds an operator with random weights and bias, and an output scale that the sums roughly fill.
 ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, ValueId input,
                  const Shape& shape) {
   const TensorType image = random.type(input);
   const int axis = &op == &ops::kDepthwiseConv2D ? 3 : 0;
   const int64_t channels = shape[axis];
-  const DataType weight_type = image.dtype == kInt16 ? kInt8 : image.dtype;
+  const auto alike = [&] { return random.MayMixWith(image.dtype); };
+  const DataType weight_type = image.dtype == kInt16 ? kInt8 : alike();
+  const DataType result_type = alike();
   // Small weights take other paths than large ones.
   const auto spread = random.Pick<int32_t>({128, 128, 72, 20, 1});
   Quantization scales = random.AnyQuantization(weight_type, random.Scale(0.002, 0.01));
@@ -76,10 +86,10 @@ ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, Valu
   Quantization result;
   if (image.dtype != kFloat) {
     const double scale = image.quantization.scale() * scales.scale() * typical / 64;
-    result = random.AnyQuantization(image.dtype, random.Scale(scale / 2, scale * 2));
+    result = random.AnyQuantization(result_type, random.Scale(scale / 2, scale * 2));
   }
   return random.Add(op, std::move(attributes), {input, random.Constant(weights, scales), bias},
-                    image.dtype, result);
+                    result_type, result);
 }
 
 ValueId AddBinary(RandomGraph& random, const OpDef& op, ValueId a, ValueId b) {
@@ -97,6 +107,7 @@ TEST(Kernels, Convolution) {
     const int64_t width = random.Between(1, 4);
     ops::Convolution convolution{AnyWindow(random, 2), random.AnyActivation()};
     if (random.OneIn(2)) convolution.window.padding = ops::Padding::kValid;
+    if (random.OneIn(3)) PadExplicitly(random, convolution.window, 4);
     const Shape shape = {random.Between(1, 2), 2 * height + random.Between(-1, 9),
                          2 * width + random.Between(-1, 9), groups * depth};
     const ValueId image = random.AnyInput(AnyType(random), shape);
@@ -113,6 +124,7 @@ TEST(Kernels, Winograd) {
     const int64_t depth = random.Between(8, 36);
     ops::Convolution convolution{.activation = random.AnyActivation()};
     if (!random.OneIn(3)) convolution.window.padding = ops::Padding::kSame;
+    if (random.OneIn(3)) PadExplicitly(random, convolution.window, 2);
     const Shape shape = {random.Between(1, 2), random.Between(6, 15), random.Between(6, 15), depth};
     const ValueId image = random.AnyInput(random.Pick({kInt8, kUint8, kFloat}), shape);
     random.Output(
@@ -149,6 +161,9 @@ TEST(Kernels, FullyConnected) {
     random.Output(AddLayer(random, ops::kFullyConnected,
                            ops::FullyConnected{random.AnyActivation()}, input,
                            {random.Between(1, 80), depth}));
+    if (random.rounding == Rounding::kHalfEven && kEightBit.contains(dtype) && random.OneIn(3)) {
+      random.graph.values.back().type = {DataType::kInt32};
+    }
   });
   EXPECT_FALSE(used.contains("reference"));
 }
@@ -288,9 +303,10 @@ TEST(Kernels, FloatFunctionsAtAnySize) {
     }
     const ValueId x = random.Input<float>({std::ssize(values)}, values);
     for (const OpDef* op : {&ops::kRelu, &ops::kRelu6, &ops::kReluN1To1, &ops::kSqrt, &ops::kExp,
-                            &ops::kLogistic, &ops::kHardSwish}) {
+                            &ops::kLogistic, &ops::kTanh, &ops::kHardSwish}) {
       random.Output(random.Add(*op, NoAttributes{}, {x}, kFloat));
     }
+    random.Output(random.Add(ops::kGelu, ops::Gelu{random.OneIn(2)}, {x}, kFloat));
     random.Output(
         random.Add(ops::kQuantize, NoAttributes{}, {x}, kUint8, Quantization::PerTensor(1, 7)));
   });
@@ -304,9 +320,13 @@ Shape AnyImageShape(RandomGraph& random) {
 TEST(Kernels, Pools) {
   const auto used = ExpectKernelsMatchReference(100, [](RandomGraph& random) {
     const DataType dtype = AnyType(random);
-    const ValueId image = random.AnyInput(dtype, AnyImageShape(random));
-    const ops::Pool pool{
+    const Shape shape = AnyImageShape(random);
+    const ValueId image = random.AnyInput(dtype, shape);
+    ops::Pool pool{
         AnyWindow(random, 1), {random.Between(1, 7), random.Between(1, 7)}, random.AnyActivation()};
+    if (pool.filter[0] <= shape[1] && pool.filter[1] <= shape[2]) {
+      PadExplicitly(random, pool.window, std::ranges::min(pool.filter) - 1);
+    }
     for (const OpDef* op : {&ops::kAveragePool2D, &ops::kMaxPool2D}) {
       random.Output(random.Add(*op, pool, {image}, dtype, random.type(image).quantization));
     }
@@ -321,12 +341,32 @@ TEST(Kernels, Reductions) {
     const ValueId axes = Indices(random, {2}, {random.Between(0, 2), random.Between(1, 2)});
     random.Output(random.Add(ops::kMean, ops::Reduction{}, {image, axes}, dtype,
                              random.AnyQuantization(dtype, random.Scale(0.005, 0.1))));
-    if (dtype == kFloat) random.Output(random.Add(ops::kSoftmax, ops::Softmax{9}, {image}, dtype));
     const ValueId axis = Indices(random, {}, {random.Pick({-1, -1, 0, 1, 2})});
     random.Output(random.Add(ops::kArgMax, NoAttributes{}, {image, axis}, DataType::kInt64));
     random.Output(random.Add(ops::kArgMin, NoAttributes{}, {image, axis}, DataType::kInt32));
   });
-  EXPECT_TRUE(used.contains("pool") && used.contains("softmax"));
+  EXPECT_TRUE(used.contains("pool"));
+}
+
+// The results are quantized finely, which shows that the floats have the same bits.
+TEST(Kernels, NormalizedRows) {
+  const auto used = ExpectKernelsMatchReference(60, [](RandomGraph& random) {
+    const int64_t length = random.Between(1, 70);
+    const DataType dtype = random.rounding == Rounding::kHalfEven ? kInt8 : kFloat;
+    const ValueId rows = random.AnyInput(dtype, {random.Between(1, 200), length});
+    const auto term = [&] {
+      return random.OneIn(3) ? kAbsent : random.Constant(random.Elements(kFloat, {length}));
+    };
+    const auto output = [&](const OpDef& op, std::any attributes, std::vector<ValueId> operands) {
+      const Quantization fine = Quantization::PerTensor(0x1p-17F, 0);
+      if (dtype == kInt8) return random.Output(random.Add(op, attributes, operands, kInt16, fine));
+      const ValueId reals = random.Add(op, attributes, operands, kFloat);
+      random.Output(random.Add(ops::kQuantize, NoAttributes{}, {reals}, kInt16, fine));
+    };
+    output(ops::kSoftmax, ops::Softmax{random.Scale(0.1, 9)}, {rows});
+    output(ops::kLayerNorm, ops::Normalization{}, {rows, term(), term()});
+  });
+  EXPECT_FALSE(used.contains("reference"));
 }
 
 TEST(Kernels, BilinearResize) {

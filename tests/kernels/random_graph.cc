@@ -49,6 +49,11 @@ ops::Activation RandomGraph::AnyActivation() {
                Activation::kReluN1To1});
 }
 
+DataType RandomGraph::MayMixWith(DataType dtype) {
+  return rounding == Rounding::kHalfEven && kEightBit.contains(dtype) ? Pick({kInt8, kUint8})
+                                                                      : dtype;
+}
+
 Quantization RandomGraph::AnyQuantization(DataType dtype, float scale) {
   if (dtype == DataType::kFloat32) return {};
   if (dtype == DataType::kInt16) return Quantization::PerTensor(scale / 256, 0);

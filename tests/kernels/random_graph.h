@@ -20,7 +20,9 @@ inline constexpr DataType kInt16 = DataType::kInt16;
 // Builds a graph from seeded random choices.
 class RandomGraph : public GraphBuilder {
  public:
-  explicit RandomGraph(uint32_t seed) : engine_(seed) {}
+  explicit RandomGraph(uint32_t seed) : engine_(seed) {
+    if (seed % 3 == 2) rounding = Rounding::kHalfEven;
+  }
 
   int64_t Between(int64_t lowest, int64_t highest);
   bool OneIn(int64_t count) { return Between(1, count) == 1; }
@@ -31,6 +33,8 @@ class RandomGraph : public GraphBuilder {
   // Evenly spread in the logarithm, and now and then a power of two, which makes ties.
   float Scale(double lowest, double highest);
   ops::Activation AnyActivation();
+  // The same type, or the other 8-bit one where the rounding rule allows that in one layer.
+  DataType MayMixWith(DataType dtype);
 
   // Nothing for float32.
   Quantization AnyQuantization(DataType dtype, float scale);

@@ -39,6 +39,7 @@ std::vector<ValueId> GraphBuilder::Add(const OpDef& op, std::any attributes,
   outputs.reserve(results.size());
   for (const TensorType& type : results) outputs.push_back(AddValue({.type = type}));
   graph.nodes.push_back(MakeNode(op, std::move(attributes), std::move(inputs), outputs));
+  graph.nodes.back().rounding = rounding;
   return outputs;
 }
 

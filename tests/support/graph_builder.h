@@ -54,6 +54,8 @@ class GraphBuilder {
   }
 
   Graph graph;
+  // For the nodes that are added.
+  Rounding rounding = Rounding::kFixedPoint;
 
  private:
   ValueId AddValue(Value value);
