@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,21 @@ enum class WeightType { kInt8, kInt4 };
 enum class ActivationType { kInt8, kUint8, kInt16 };
 enum class IoType { kFloat, kInteger };
 
+enum class Effort {
+  kFast,     // Ranges are the extremes, and weights go to the nearest step.
+  kDefault,  // Equalization, ranges chosen by error, compensated rounding and bias correction.
+  kBest,     // Also learns rounding and ranges, block by block.
+};
+
+// int4 or int8 weights with 8-bit activations, int8 weights with int16 activations, or all float.
+enum class Precision { kInt4, kInt8, kInt16, kFloat };
+
+struct LayerPrecision {
+  // Matches the whole name of a layer or of its result, with a shell's *, ? and [...].
+  std::string pattern;
+  Precision precision = Precision::kInt8;
+};
+
 struct QuantizeOptions {
   WeightType weights = WeightType::kInt8;
   ActivationType activations = ActivationType::kInt8;
@@ -25,6 +41,16 @@ struct QuantizeOptions {
   // For the calibration runs.
   RunOptions run;
   Progress progress;
+  Effort effort = Effort::kDefault;
+  // These layers differ from `weights` and `activations`. The last match wins, and a pattern that
+  // matches no layer is an error.
+  std::vector<LayerPrecision> precisions;
+  // Raises the precision of as few layers as it takes for the outputs to reach this many dB, and to
+  // have the float model's top class on this share, from 0 to 1, of the samples.
+  std::optional<double> min_sqnr;
+  std::optional<double> min_agreement;
+  // The same samples and seed give the same model.
+  uint64_t seed = 0;
 };
 
 // A layer that has no integer form, and so still computes in float.

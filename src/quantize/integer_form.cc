@@ -43,6 +43,10 @@ bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, node.op->name) != names.end();
 }
 
+bool IsProduct(const Node& node) {
+  return node.op->scales == ScaleRule::kWeighted || IsOneOf(node, {"BATCH_MATMUL"});
+}
+
 DataType ToDataType(ActivationType type) {
   if (type == ActivationType::kInt16) return DataType::kInt16;
   return type == ActivationType::kUint8 ? DataType::kUint8 : DataType::kInt8;

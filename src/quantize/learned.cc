@@ -273,9 +273,9 @@ Plan MakeLearnedPlan(Graph& graph, const Graph& original, IoType io,
                      std::vector<std::string>& warnings) {
   MarkActivations(graph, warnings);
   WeightGrids weights = FindWeightGrids(graph, original, warnings);
-  Plan plan = MakePlan(
-      graph, {.activations = weights.need_uint8 ? ActivationType::kUint8 : ActivationType::kInt8,
-              .io = io});
+  const ActivationType type = weights.need_uint8 ? ActivationType::kUint8 : ActivationType::kInt8;
+  Plan plan = MakePlan(graph, std::vector(graph.nodes.size(), NodePrecision{ToDataType(type)}),
+                       {.activations = type, .io = io});
   plan.grids = std::move(weights.by_value);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];

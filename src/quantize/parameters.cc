@@ -18,28 +18,32 @@ constexpr double kLargestScaledSum = 0x1p30;
 
 class Chooser {
  public:
-  Chooser(const Graph& graph, const Plan& plan, const QuantizeOptions& options)
-      : graph_(graph),
-        plan_(plan),
-        options_(options),
-        ranges_(graph.values.size()),
-        scales_(graph.values.size()) {}
+  Chooser(const Graph& graph, const Plan& plan)
+      : graph_(graph), plan_(plan), narrow_(graph.values.size()), wide_(graph.values.size()) {}
 
-  Parameters Choose(std::span<const Range> observed) {
-    for (size_t id = 0; id < observed.size(); ++id) ranges_[plan_.groups[id]].Include(observed[id]);
+  Parameters Choose(std::span<const Range> ranges, std::span<const Range> extremes) {
+    for (size_t id = 0; id < ranges.size(); ++id)
+      narrow_[plan_.groups[id]].range.Include(ranges[id]);
+    for (size_t id = 0; id < extremes.size(); ++id)
+      wide_[plan_.groups[id]].range.Include(extremes[id]);
     ForEachIntegerNode([&](size_t index) { IncludeTables(graph_.nodes[index]); });
-    const DataType type = ToDataType(options_.activations);
-    for (size_t id = 0; id < ranges_.size(); ++id) {
-      scales_[id] =
-          CoveringScale(ranges_[id], type) * (type == DataType::kInt16 ? kInt16Headroom : 1);
+    for (size_t id = 0; id < narrow_.size(); ++id) {
+      wide_[id].range.Include(narrow_[id].range);
+      narrow_[id].scale = CoveringScale(narrow_[id].range, DataType::kInt8);
+      wide_[id].scale = CoveringScale(wide_[id].range, DataType::kInt16) * kInt16Headroom;
     }
-    ForEachIntegerNode([&](size_t index) { ApplyAbsoluteLimits(graph_.nodes[index]); });
+    ForEachIntegerNode([&](size_t index) { ApplyAbsoluteLimits(index); });
     // The plan's groups are such that no scale changes after a layer has read it.
     ForEachIntegerNode([&](size_t index) { ApplyRelativeLimits(index); });
     return Collect();
   }
 
  private:
+  struct Span {
+    Range range;
+    double scale = 0;
+  };
+
   void ForEachIntegerNode(FunctionRef<void(size_t index)> work) const {
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       if (!plan_.is_integer(index)) continue;
@@ -52,27 +56,31 @@ class Chooser {
     if (node.op->scales != ScaleRule::kShared || !Activations(graph_, node.inputs).empty()) return;
     for (const ValueId id : Reals(graph_, node.inputs)) {
       const Value& table = graph_.values[id];
-      ranges_[plan_.groups[node.outputs[0]]].Include(ConstantRange(table, table.values<float>()));
+      narrow_[plan_.groups[node.outputs[0]]].range.Include(
+          ConstantRange(table, table.values<float>()));
     }
   }
 
-  void Coarsen(const std::vector<ValueId>& ids, double finest) {
+  void Coarsen(size_t index, const std::vector<ValueId>& ids, double finest) {
     for (const ValueId id : Activations(graph_, ids)) {
-      scales_[plan_.groups[id]] = std::max(scales_[plan_.groups[id]], finest);
+      Span& span = (plan_.types[index] == DataType::kInt16 ? wide_ : narrow_)[plan_.groups[id]];
+      span.scale = std::max(span.scale, finest);
     }
   }
 
-  void ApplyAbsoluteLimits(const Node& node) {
-    Coarsen(node.inputs, FinestOperandScale(node));
-    Coarsen(node.outputs, FinestResultScale(node));
+  void ApplyAbsoluteLimits(size_t index) {
+    const Node& node = graph_.nodes[index];
+    Coarsen(index, node.inputs, FinestOperandScale(node));
+    Coarsen(index, node.outputs, FinestResultScale(node));
   }
 
   void ApplyRelativeLimits(size_t index) {
     const Node& node = graph_.nodes[index];
     if (node.op->scales == ScaleRule::kWeighted) {
       const WeightedLayer layer = Layer(index);
-      Coarsen(node.outputs, std::max(layer.coarsest_step() / kLargestMultiplier,
-                                     layer.largest_sum() / kLargestScaledSum));
+      Coarsen(index, node.outputs,
+              std::max(layer.coarsest_step() / kLargestMultiplier,
+                       layer.largest_sum() / kLargestScaledSum));
       return;
     }
     std::vector<double> scales;
@@ -83,17 +91,16 @@ class Chooser {
       if ((moves ? Activations(graph_, operand) : Reals(graph_, operand)).empty()) continue;
       scales.push_back(OwnEncoding(index, slot).quantization.scale());
     }
-    if (!scales.empty()) Coarsen(node.outputs, InternalStep(node, scales) / kLargestMultiplier);
+    if (!scales.empty())
+      Coarsen(index, node.outputs, InternalStep(node, scales) / kLargestMultiplier);
   }
 
   WeightedLayer Layer(size_t index) const {
     const Node& node = graph_.nodes[index];
-    const bool four_bit =
-        options_.weights == WeightType::kInt4 && TakesInt4Weights(node, plan_.types[index]);
     return {graph_,
             node,
             OwnEncoding(index, 0),
-            {four_bit, !options_.per_tensor, plan_.grids[node.inputs[kWeightsSlot]]}};
+            {plan_.four_bit[index], plan_.per_channel, plan_.grids[node.inputs[kWeightsSlot]]}};
   }
 
   Encoding GroupEncoding(ValueId id, DataType type) const {
@@ -106,7 +113,8 @@ class Chooser {
       return {type, Quantization::PerTensor(grid.scale,
                                             IntegerBounds(type).highest - (grid.last - grid.zero))};
     }
-    return Cover(ranges_[group], scales_[group], type);
+    const Span& span = (type == DataType::kInt16 ? wide_ : narrow_)[group];
+    return Cover(span.range, span.scale, type);
   }
 
   // What suits an operand by itself.
@@ -162,17 +170,16 @@ class Chooser {
 
   const Graph& graph_;
   const Plan& plan_;
-  const QuantizeOptions& options_;
-  // For the values that stand for groups.
-  std::vector<Range> ranges_;
-  std::vector<double> scales_;
+  // For the values that stand for groups, in 8 and in 16 bits.
+  std::vector<Span> narrow_;
+  std::vector<Span> wide_;
 };
 
 }  // namespace
 
 Parameters ChooseParameters(const Graph& graph, const Plan& plan, std::span<const Range> ranges,
-                            const QuantizeOptions& options) {
-  return Chooser(graph, plan, options).Choose(ranges);
+                            std::span<const Range> extremes) {
+  return Chooser(graph, plan).Choose(ranges, extremes);
 }
 
 }  // namespace octavo::quantize

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "octavo/quantize.h"
 #include "quantize/encoding.h"
 #include "quantize/plan.h"
 #include "quantize/range.h"
@@ -21,8 +20,9 @@ struct Parameters {
   std::vector<Encoding> outputs;
 };
 
-// `ranges` has one entry for each value, which matters for the plan's ObservedValues.
+// `ranges` has one entry for each value, which matters for the plan's ObservedValues. int16 tensors
+// cover `extremes` as well, which may be empty.
 Parameters ChooseParameters(const Graph& graph, const Plan& plan, std::span<const Range> ranges,
-                            const QuantizeOptions& options);
+                            std::span<const Range> extremes);
 
 }  // namespace octavo::quantize

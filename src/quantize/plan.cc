@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ops/conversion.h"
 #include "quantize/fragile.h"
@@ -25,6 +26,15 @@ bool AllOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
   return std::ranges::all_of(ids, [&](ValueId id) -> bool { return flags[id]; });
 }
 
+// Such a table is stored in integers for its size alone, whatever reads its rows.
+bool ReadsLargeTable(const Graph& graph, const Node& node) {
+  constexpr int64_t kLargeTable = 1 << 16;
+  if (!IsOneOf(node, {"GATHER", "EMBEDDING_LOOKUP"})) return false;
+  return std::ranges::any_of(Reals(graph, node.inputs), [&](ValueId id) {
+    return graph.values[id].is_constant() && graph.values[id].type.shape.count() >= kLargeTable;
+  });
+}
+
 Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
   const bool has_real_result = !Reals(graph, node.outputs).empty();
   if (OnlyMeasures(graph, node) || (!has_real_result && Reals(graph, node.inputs).empty())) {
@@ -32,6 +42,7 @@ Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
   }
   if (integer_type == DataType::kFloat32) return Role::kFloat;
   if (IsSteepNearZero(node)) return Role::kSteep;
+  if (ReadsLargeTable(graph, node)) return Role::kComputes;
   return has_real_result && node.op->scales != ScaleRule::kShared ? Role::kComputes
                                                                   : Role::kFollows;
 }
@@ -85,6 +96,39 @@ void ChooseFollowers(const Graph& graph, const std::vector<Role>& roles, Plan& p
       if (!stays_integer) plan.types[index] = DataType::kFloat32;
     }
     for (const ValueId id : results) from_integer[id] = plan.is_integer(index);
+  }
+}
+
+// Where 8-bit and 16-bit layers mix, an integer node that follows keeps its operands' width, or
+// else takes the widest of its readers'.
+void MatchFollowerWidths(const Graph& graph, const std::vector<Role>& roles, Plan& plan) {
+  std::vector<bool> read_wide(graph.values.size());
+  std::vector<bool> written_wide(graph.values.size());
+  std::vector<bool> written_narrow(graph.values.size());
+  const auto mark_written = [&](const std::vector<ValueId>& ids, DataType type) {
+    if (type == DataType::kFloat32) return;
+    for (const ValueId id : ids)
+      (type == DataType::kInt16 ? written_wide : written_narrow)[id] = true;
+  };
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    const bool wide = roles[index] == Role::kFollows ? AnyOf(node.outputs, read_wide)
+                                                     : plan.types[index] == DataType::kInt16;
+    for (const ValueId id : Reals(graph, node.inputs)) read_wide[id] = read_wide[id] || wide;
+  }
+  mark_written(graph.inputs, plan.io);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    DataType& type = plan.types[index];
+    if (roles[index] == Role::kFollows && plan.is_integer(index)) {
+      const std::vector<ValueId> operands = Activations(graph, node.inputs);
+      if (!operands.empty() && AllOf(operands, written_narrow)) {
+        if (type == DataType::kInt16) type = IntegerType(graph, node, DataType::kInt8);
+      } else if (AnyOf(operands, written_wide) || AnyOf(node.outputs, read_wide)) {
+        type = IntegerType(graph, node, DataType::kInt16);
+      }
+    }
+    mark_written(node.outputs, type);
   }
 }
 
@@ -152,24 +196,33 @@ std::vector<ValueId> ListIntegerValues(const Graph& graph, const Plan& plan,
 }  // namespace
 
 Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
-  const DataType wanted = ToDataType(options.activations);
-  Plan plan{.io = options.io == IoType::kInteger ? wanted : DataType::kFloat32};
+  return MakePlan(graph, ChoosePrecisions(graph, options), options);
+}
+
+Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
+              const QuantizeOptions& options) {
+  Plan plan{.precisions = std::move(precisions), .per_channel = !options.per_tensor};
+  if (options.io == IoType::kInteger) plan.io = ToDataType(options.activations);
   std::vector<Role> roles;
   const std::vector<bool> fragile = FindFragileNodes(graph);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
+    const auto [wanted, four_bit] = plan.precisions[index];
     const DataType type = fragile[index] ? DataType::kFloat32 : IntegerType(graph, node, wanted);
     const Role role = RoleOf(graph, node, type);
     plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
+    plan.four_bit.push_back(four_bit && type != DataType::kFloat32 && TakesInt4Weights(node, type));
     roles.push_back(role);
   }
   ChooseFollowers(graph, roles, plan);
+  MatchFollowerWidths(graph, roles, plan);
   GroupScales(graph, plan);
   plan.grids.resize(graph.values.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const OpDef* op = graph.nodes[index].op;
     const bool converts = op == &ops::kQuantize || op == &ops::kDequantize;
-    if (PrefersFloat(roles[index]) && !plan.is_integer(index) && !converts) {
+    const bool asked = plan.precisions[index].activations == DataType::kFloat32;
+    if (PrefersFloat(roles[index]) && !plan.is_integer(index) && !converts && !asked) {
       plan.float_layers.push_back(index);
     }
   }

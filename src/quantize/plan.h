@@ -7,14 +7,21 @@
 #include "octavo/quantize.h"
 #include "ops/op.h"
 #include "quantize/grid.h"
+#include "quantize/precision.h"
 
 namespace octavo::quantize {
 
 // Which nodes become integer and which tensors share a scale. It follows from the graph and the
 // options alone, before any range is known.
 struct Plan {
+  // For each node, what was asked for.
+  std::vector<NodePrecision> precisions;
   // For each node, the type that it computes in: float32 if it stays as it is.
   std::vector<DataType> types;
+  // For each node, whether it has int4 weights.
+  std::vector<bool> four_bit;
+  // Whether int8 and int4 weights have a scale for each output channel.
+  bool per_channel = true;
   // The type of the graph's real inputs and outputs.
   DataType io = DataType::kFloat32;
   // For each value, the one that stands for all that share its scale.
@@ -30,8 +37,12 @@ struct Plan {
   bool is_integer(size_t node) const { return types[node] != DataType::kFloat32; }
 };
 
-// For a graph from Prepare.
+// For a graph from Prepare, with the precisions of ChoosePrecisions.
 Plan MakePlan(const Graph& graph, const QuantizeOptions& options);
+// The same with a precision for each node. One that only moves values takes its neighbours' type,
+// unless it is asked to stay float.
+Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
+              const QuantizeOptions& options);
 
 // Those of `ids` that are float32.
 std::vector<ValueId> Reals(const Graph& graph, const std::vector<ValueId>& ids);

@@ -62,14 +62,20 @@ class Rewriter {
     for (const Form& form : forms_[id]) {
       if (form.encoding == encoding) return form.id;
     }
+    if (source_.values[id].is_constant()) {
+      const ValueId added = AddForm(id, encoding);
+      if (encoding != Encoding{}) graph_.values[added].data = Encode(source_.values[id], encoding);
+      return added;
+    }
+    // LiteRT has no QUANTIZE between uint8 and int16.
+    const Form written = forms_[id].front();
+    const TypeSet types = written.encoding.dtype | encoding.dtype;
+    const bool direct = !types.contains(DataType::kUint8) || !types.contains(DataType::kInt16);
+    const ValueId operand = direct ? written.id : Read(id, {});
     const ValueId added = AddForm(id, encoding);
     const bool real = encoding.dtype == DataType::kFloat32;
-    if (!source_.values[id].is_constant()) {
-      graph_.nodes.push_back(MakeNode(real ? ops::kDequantize : ops::kQuantize, NoAttributes{},
-                                      {forms_[id].front().id}, {added}));
-    } else if (!real) {
-      graph_.values[added].data = Encode(source_.values[id], encoding);
-    }
+    graph_.nodes.push_back(
+        MakeNode(real ? ops::kDequantize : ops::kQuantize, NoAttributes{}, {operand}, {added}));
     return added;
   }
 

@@ -22,6 +22,34 @@ summary::Comparison CompareWritten(const Model& original, const Arguments& argum
                           bar.callback());
 }
 
+LayerPrecision ParseLayerPrecision(const std::string& text) {
+  const size_t split = text.rfind('=');
+  for (const auto& [name, precision] : {std::pair{"int4", Precision::kInt4},
+                                        {"int8", Precision::kInt8},
+                                        {"int16", Precision::kInt16},
+                                        {"float", Precision::kFloat}}) {
+    if (split != std::string::npos && text.substr(split + 1) == name) {
+      return {text.substr(0, split), precision};
+    }
+  }
+  Fail("expected PATTERN=int4|int8|int16|float");
+}
+
+void AddMethod(Command& command, QuantizeOptions& options) {
+  command
+      .Text(
+          "--precision", "PATTERN=TYPE",
+          "int4, int8, int16 or float for the layers whose names match; repeatable",
+          [&](const std::string& text) { options.precisions.push_back(ParseLayerPrecision(text)); })
+      .Repeated();
+  command.Group("The method");
+  command.Choice("--effort", "fast takes the extremes; best also learns the rounding",
+                 {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
+                 options.effort);
+  command.Integer("--seed", "The same data and seed give the same file (default: 0)", 0, INT64_MAX,
+                  options.seed);
+}
+
 void QuantizeCommand(const QuantizeArguments& arguments) {
   CheckOutputPath(arguments, ".tflite");
   const Model model = Model::Load(arguments.model);
@@ -56,6 +84,7 @@ void AddQuantize(CLI::App& program) {
   command.Path("-o,--output", "OUT", "The .tflite file to write", arguments.output).Required();
   AddData(command, arguments);
   AddResultForm(command, arguments.quantize);
+  AddMethod(command, arguments.quantize);
   AddPreparation(command, arguments.preparation);
   AddRunning(command, arguments.run);
 }

@@ -1,0 +1,80 @@
+#include "quantize/draft.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "passes/fuse.h"
+#include "quantize/rewrite.h"
+
+namespace octavo::quantize {
+namespace {
+
+ValueId AddLike(Graph& graph, ValueId model, std::vector<float> values) {
+  const Value& value = graph.values[model];
+  return AddConstant(graph, value.name, Shape(value.type.shape), std::move(values));
+}
+
+// Storing saturates at the bounds of the type, which may be wider than a grid.
+std::vector<float> ClampedWeights(const Graph& graph, const Node& node, const TunedLayer& layer) {
+  std::vector<float> clamped;
+  ForEachStretch(graph.values[node.inputs[kWeightsSlot]], ChannelAxis(node),
+                 [&](size_t channel, std::span<const float> stretch) {
+                   const Range range = layer.grids[channel % layer.grids.size()].range();
+                   for (const float weight :
+                        std::span(layer.weights).subspan(clamped.size(), stretch.size())) {
+                     clamped.push_back(std::clamp(weight, range.lowest, range.highest));
+                   }
+                 });
+  return clamped;
+}
+
+}  // namespace
+
+std::vector<Grid> GridsOf(const Encoding& weights) {
+  const Quantization& stored = weights.quantization;
+  const int32_t last = weights.dtype == DataType::kUint8 ? UINT8_MAX
+                       : stored.four_bit                 ? 7
+                                                         : INT8_MAX;
+  const int32_t first = weights.dtype == DataType::kUint8 ? 0 : -last;
+  std::vector<Grid> grids;
+  grids.reserve(stored.scales.size());
+  for (const float scale : stored.scales)
+    grids.push_back({scale, stored.zero_point(), first, last});
+  return grids;
+}
+
+EncodedDraft EncodeDraft(const Draft& draft) {
+  Graph graph = draft.graph;
+  Plan plan = draft.plan;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const TunedLayer& layer = draft.layers[index];
+    if (layer.grids.empty()) continue;
+    Node& node = graph.nodes[index];
+    ValueId& weights = node.inputs[kWeightsSlot];
+    weights = AddLike(graph, weights, ClampedWeights(graph, node, layer));
+    node.inputs[kBiasSlot] = AddLike(graph, node.inputs[kBiasSlot], layer.bias);
+    plan.grids.resize(graph.values.size());
+    plan.grids[weights] = layer.grids;
+  }
+  Parameters parameters = ChooseParameters(graph, plan, draft.ranges, draft.extremes);
+  return {std::move(graph), std::move(parameters)};
+}
+
+Graph IntegerGraph(const Draft& draft) {
+  const EncodedDraft encoded = EncodeDraft(draft);
+  return Rewrite(encoded.graph, encoded.parameters);
+}
+
+void Replan(Draft& draft, std::vector<NodePrecision> precisions, const QuantizeOptions& options) {
+  const Plan before =
+      std::exchange(draft.plan, MakePlan(draft.graph, std::move(precisions), options));
+  const Plan& after = draft.plan;
+  for (size_t index = 0; index < draft.layers.size(); ++index) {
+    const bool kept =
+        after.is_integer(index) && after.four_bit[index] == before.four_bit[index] &&
+        (after.types[index] == DataType::kUint8) == (before.types[index] == DataType::kUint8);
+    if (!kept) draft.layers[index] = {};
+  }
+}
+
+}  // namespace octavo::quantize

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "octavo/quantize.h"
+#include "quantize/grid.h"
+#include "quantize/parameters.h"
+#include "quantize/plan.h"
+#include "quantize/range.h"
+
+namespace octavo::quantize {
+
+// One tensor for each of a graph's inputs.
+using Sample = std::vector<Tensor>;
+
+// What stands in for a layer's float weights and bias once they are rounded with care, or trained.
+struct TunedLayer {
+  // Real values in the layout of the layer's own. Each weight goes to the nearest step of its grid.
+  std::vector<float> weights;
+  std::vector<float> bias;
+  // One, or one for each output channel.
+  std::vector<Grid> grids;
+};
+
+// Everything that is decided about a quantization, before the graph is rewritten. Training and the
+// search for mixed precision start from one and change it.
+struct Draft {
+  // The model's own function in float: prepared, and with its channels equalized. Every layer with
+  // constant weights has a bias. Layers may share constants.
+  Graph graph;
+  Plan plan;
+  // For each value, the extremes that it reached. int16 tensors cover these.
+  std::vector<Range> extremes;
+  // For each value, what an 8-bit tensor covers. A group of the plan covers those of all members.
+  std::vector<Range> ranges;
+  // For each node. One without grids has its own weights rounded to the nearest step.
+  std::vector<TunedLayer> layers;
+  // A bounded number of the calibration samples, in an order that is as good as random. The last
+  // `held_out` only ever judge a step, and nothing is fitted to them.
+  std::vector<Sample> samples;
+  size_t held_out = 0;
+
+  std::span<const Sample> fitting_samples() const {
+    return std::span(samples).first(samples.size() - held_out);
+  }
+  std::span<const Sample> held_out_samples() const { return std::span(samples).last(held_out); }
+};
+
+// The grids of weights that are stored like this.
+std::vector<Grid> GridsOf(const Encoding& weights);
+
+// The draft's graph with the tuned weights and biases as new constants, and how each of its
+// tensors is stored. Nodes and values keep their indices.
+struct EncodedDraft {
+  Graph graph;
+  Parameters parameters;
+};
+EncodedDraft EncodeDraft(const Draft& draft);
+
+// The graph to write. Values keep their ids, and nodes their order.
+Graph IntegerGraph(const Draft& draft);
+
+// Plans anew for other precisions than `plan.precisions`, which is cheap. A layer whose weights
+// change their type loses its tuning.
+void Replan(Draft& draft, std::vector<NodePrecision> precisions, const QuantizeOptions& options);
+
+}  // namespace octavo::quantize
