@@ -63,13 +63,14 @@ Channels FindChannels(const Shape& data, const Shape& input) {
   return {data[axis], Shape(std::span(data.begin() + axis + 1, data.end())).count()};
 }
 
-std::vector<float> ForEachChannel(std::string_view option, const std::vector<float>& values,
-                                  float fallback, int64_t channels) {
-  if (values.size() <= 1) return std::vector(channels, values.empty() ? fallback : values[0]);
-  if (std::ssize(values) != channels) {
+void RequireOneOrEach(std::string_view option, const std::vector<float>& values, int64_t channels) {
+  if (values.size() > 1 && std::ssize(values) != channels) {
     Fail("{} has {} values, but the input has {} channel(s)", option, values.size(), channels);
   }
-  return values;
+}
+
+float ForChannel(const std::vector<float>& values, int64_t channel, float fallback) {
+  return values.empty() ? fallback : values[values.size() == 1 ? 0 : channel];
 }
 
 enum class Meaning { kItself, kPixelForInt8, kRealToQuantize };
@@ -139,8 +140,8 @@ Tensor ConvertValues(const TensorView& data, const TensorInfo& input, const Data
     Fail("--bgr needs 3 channels, but input {} has shape {}", Quoted(input.name),
          ToString(input.shape));
   }
-  const std::vector<float> mean = ForEachChannel("--mean", options.mean, 0, channels.count);
-  const std::vector<float> deviation = ForEachChannel("--std", options.std, 1, channels.count);
+  RequireOneOrEach("--mean", options.mean, channels.count);
+  RequireOneOrEach("--std", options.std, channels.count);
 
   Tensor result(input.dtype, data.shape);
   const int64_t count = data.shape.count();
@@ -149,7 +150,10 @@ Tensor ConvertValues(const TensorView& data, const TensorInfo& input, const Data
         normalized || options.bgr ? index / channels.stride % channels.count : 0;
     double value =
         NumberAt(data, options.bgr ? index + 2 * (1 - channel) * channels.stride : index);
-    if (normalized) value = (static_cast<float>(value) - mean[channel]) / deviation[channel];
+    if (normalized) {
+      value = (static_cast<float>(value) - ForChannel(options.mean, channel, 0)) /
+              ForChannel(options.std, channel, 1);
+    }
     if (meaning == Meaning::kPixelForInt8) value -= 128;
     if (meaning == Meaning::kRealToQuantize && !std::isnan(value)) {
       value = QuantizeValue(static_cast<float>(value), input.scale, input.zero_point,
