@@ -10,6 +10,15 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+set(codecs ZLIB::ZLIB JPEG::JPEG PNG::PNG
+           ${MINIZIP_LIBRARY} ${STB_LIBRARY} ${EXIF_LIBRARY} ${CSV_LIBRARY})
+if(OCTAVO_STATIC_CODECS)
+  # Debian's archives are not position-independent, so libraries still link the shared ones.
+  set(archives jpeg png minizip stb exif csv z)
+  list(TRANSFORM archives REPLACE .+ -l:lib\\0.a)
+  set(codecs "$<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${archives},${codecs}>")
+endif()
+
 add_library(octavo_headers INTERFACE)
 target_include_directories(octavo_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
@@ -25,15 +34,14 @@ octavo_schema(octavo_formats formats/tflite/schema.fbs)
 target_include_directories(octavo_formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 octavo_layer(runtime USES passes kernels)
 octavo_layer(quantize USES formats runtime)
-octavo_layer(data USES numerics LIBRARIES ZLIB::ZLIB JPEG::JPEG PNG::PNG
-             ${MINIZIP_LIBRARY} ${STB_LIBRARY} ${EXIF_LIBRARY} ${CSV_LIBRARY})
+octavo_layer(data USES numerics LIBRARIES ${codecs})
 octavo_layer(api USES data quantize)
 octavo_layer(summary USES api LIBRARIES nlohmann_json::nlohmann_json)
 
-# The library that users link. Only api and base define what it exports.
+# The C++ library. Only api and base define what it exports.
 add_library(octavo SHARED $<TARGET_OBJECTS:octavo_api> $<TARGET_OBJECTS:octavo_base>)
 add_library(octavo::octavo ALIAS octavo)
-target_link_libraries(octavo PUBLIC octavo_headers PRIVATE octavo_api)
+target_link_libraries(octavo PUBLIC $<BUILD_INTERFACE:octavo_headers> PRIVATE octavo_api)
 target_compile_features(octavo PUBLIC cxx_std_20)
 target_link_options(octavo PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(octavo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -47,19 +55,21 @@ add_executable(octavo_command)
 target_link_libraries(octavo_command PRIVATE octavo_cli)
 set_target_properties(octavo_command PROPERTIES OUTPUT_NAME octavo)
 
-if(SKBUILD)
-  set_target_properties(octavo PROPERTIES EXCLUDE_FROM_ALL ON)
-  install(TARGETS octavo_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
-  install(TARGETS octavo octavo_command)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/octavo TYPE INCLUDE)
-endif()
+add_subdirectory(capi)
+
+foreach(layer ${OCTAVO_UNOPTIMIZED})
+  if(TARGET octavo_${layer})
+    target_compile_options(octavo_${layer} PRIVATE -O0)
+  endif()
+endforeach()
 
 # It includes fmt in another way than the rest.
 set_source_files_properties(base/format.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # These pack weights, in plain loops that -O3 vectorizes.
-set_source_files_properties(
-  runtime/layers/layer.cc runtime/layers/panel.cc runtime/layers/byte_panel.cc
-  runtime/layers/winograd.cc runtime/steps/matrix_product.cc
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  set_source_files_properties(
+    runtime/layers/layer.cc runtime/layers/panel.cc runtime/layers/byte_panel.cc
+    runtime/layers/winograd.cc runtime/steps/matrix_product.cc
+    PROPERTIES COMPILE_OPTIONS -O3)
+endif()

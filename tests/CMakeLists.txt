@@ -31,6 +31,11 @@ target_link_libraries(library_test PRIVATE octavo::octavo GTest::gtest_main)
 target_compile_definitions(library_test PRIVATE OCTAVO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_test(NAME library COMMAND library_test)
 
+# This one is light enough to build again under the thread sanitizer.
+add_executable(threads_test threads/threads_test.cc)
+target_link_libraries(threads_test PRIVATE octavo::c)
+add_test(NAME threads COMMAND threads_test ${PROJECT_SOURCE_DIR}/examples/fashion_mnist/model.tflite)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulated EXCLUDE_FROM_ALL)
 endif()

@@ -28,6 +28,7 @@ std::vector<const KernelSet*> DetectSets() {
   // These also check that the operating system saves the wide registers.
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+#ifndef OCTAVO_NO_VNNI_SETS
     if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       sets.push_back(&avx512vnni::kSet);
@@ -37,6 +38,7 @@ std::vector<const KernelSet*> DetectSets() {
     unsigned ecx = 1;
     asm("cpuid" : "+a"(eax), "+c"(ecx) : : "ebx", "edx");
     if ((eax >> 4 & 1) != 0) sets.push_back(&avxvnni::kSet);
+#endif
     sets.push_back(&avx2::kSet);
   }
 #elif defined(__aarch64__)

@@ -1,0 +1,48 @@
+"""Makes a corpus for each fuzz target, from the tests' own generators.
+
+    seeds.py FILES CORPORA
+
+FILES is the folder that pytest left its files in (--basetemp). One folder for each target is
+filled under CORPORA.
+"""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+TESTS = Path(__file__).resolve().parents[1] / "tests" / "python"
+sys.path.append(str(TESTS))
+
+from operator_cases import CASES  # noqa: E402
+from tflite_builder import pack  # noqa: E402
+
+LARGEST_SEED = 16 << 10
+# Any other file is data.
+TARGETS = {
+    ".tflite": ["tflite", "run"],
+    ".pb": ["graphdef", "run"],
+}
+
+
+def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
+    """The extension and content of each."""
+    for make in CASES.values():
+        for seed in range(4):
+            yield ".tflite", pack(make(np.random.default_rng(seed)).model())
+    for path in [*files.rglob("*"), *TESTS.glob("range_cases/*.pb")]:
+        if path.is_file() and path.stat().st_size <= LARGEST_SEED:
+            yield path.suffix.lower(), path.read_bytes()
+
+
+def main(files: Path, corpora: Path) -> None:
+    for extension, content in seeds(files):
+        for target in TARGETS.get(extension, ["data"]):
+            (corpora / target).mkdir(parents=True, exist_ok=True)
+            (corpora / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
