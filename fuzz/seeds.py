@@ -24,6 +24,7 @@ LARGEST_SEED = 16 << 10
 TARGETS = {
     ".tflite": ["tflite", "run"],
     ".pb": ["graphdef", "run"],
+    ".onnx": ["onnx", "run"],
 }
 
 

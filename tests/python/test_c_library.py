@@ -7,7 +7,6 @@ import pytest
 from command import ROOT
 from tflite_builder import difference_model, echo_model
 
-LIBRARY = c.CDLL(str(ROOT / "build" / "liboctavo_c.so"))
 FLOAT32, INT8 = 0, 2
 SHAPE = [("type", c.c_int32), ("rank", c.c_int32), ("shape", c.c_int64 * 8)]
 
@@ -35,7 +34,7 @@ class Refusal(Exception):
 
 
 def call(name, returns, *arguments):
-    function = getattr(LIBRARY, f"octavo_{name}")
+    function = c.CDLL(str(ROOT / "build" / "liboctavo_c.so"))[f"octavo_{name}"]
     function.restype = returns
     return function(*(c.c_size_t(a) if isinstance(a, int) else a for a in arguments))
 
