@@ -6,6 +6,7 @@
 #include "ops/arithmetic.h"
 #include "ops/binary.h"
 #include "ops/conversion.h"
+#include "ops/evaluate.h"
 #include "ops/gather.h"
 #include "ops/logic.h"
 #include "ops/reduction.h"
@@ -53,7 +54,7 @@ std::vector<Sizes> MovedElements(const Facts& facts, const Node& node) {
   std::ranges::transform(node.outputs, results.begin(), stand_in);
   if (list.empty() || results[0].shape().count() == 0) return {};
   ScratchPool scratch(0);
-  node.op->reference(node, Call(operands, results, scratch));
+  RunReference(node, operands, results, scratch);
   std::vector<Sizes> moved;
   for (const Result& result : results) {
     moved.emplace_back();
@@ -82,6 +83,7 @@ std::optional<Size> CombineElements(const Node& node, const Sizes& operands) {
   const Size& a = operands.front();
   const Size& b = operands.back();
   if (node.op == &ops::kCast && (a.is_fixed() || a.never_negative())) return a;
+  if (node.op == &ops::kMaximum && b.is(0) && a.never_negative()) return a;
   if (node.op == &ops::kMul) return Times(a, b);
   if (node.op == &ops::kAdd) return Plus(a, b);
   if (node.op == &ops::kSub) {

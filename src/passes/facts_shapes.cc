@@ -8,6 +8,7 @@
 #include "ops/concatenation.h"
 #include "ops/fully_connected.h"
 #include "ops/gather.h"
+#include "ops/interpolation.h"
 #include "ops/movement.h"
 #include "ops/pad.h"
 #include "ops/ranking.h"
@@ -39,7 +40,8 @@ class OpenShapes {
       return AxisByAxis();
     }
     if (IsElementwise(node_)) return {Elementwise()};
-    if (IsRowwise(node_) || IsAnyOf(node_, {&ops::kCumsum, &ops::kReverseV2, &ops::kZerosLike})) {
+    if (IsRowwise(node_) ||
+        IsAnyOf(node_, {&ops::kCumsum, &ops::kReverseV2, &ops::kZerosLike, &ops::kReplaceNd})) {
       return {ShapeOf(0)};
     }
     if (IsReduction(node_)) return {Without(Integers(1), node_.get<ops::Reduction>().keep_dims)};
@@ -52,6 +54,7 @@ class OpenShapes {
     if (Is(ops::kExpandDims) && Integers(1).size() == 1) return {With(Integers(1)[0], {1})};
     if (Is(ops::kReshape)) return {Reshaped()};
     if (Is(ops::kTranspose)) return {Transposed()};
+    if (Is(ops::kInterpolate)) return {Interpolated()};
     if (Is(ops::kGather)) return {Gathered()};
     if (Is(ops::kFullyConnected)) return {Dense()};
     if (Is(ops::kBatchMatMul)) return {MatrixProduct()};
@@ -198,10 +201,18 @@ class OpenShapes {
 
   Sizes Gathered() const {
     const auto& gather = node_.get<ops::Gather>();
-    Need(gather.batch_axes == 0);
+    Need(gather.batch_axes >= 0 && gather.batch_axes <= Rank(1));
     Sizes sizes = Without({gather.axis});
-    sizes.insert(sizes.begin() + ResolveAxis(gather.axis, Rank(0)), ShapeOf(1).begin(),
-                 ShapeOf(1).end());
+    sizes.insert(sizes.begin() + ResolveAxis(gather.axis, Rank(0)),
+                 ShapeOf(1).begin() + gather.batch_axes, ShapeOf(1).end());
+    return sizes;
+  }
+
+  Sizes Interpolated() {
+    Sizes sizes = ShapeOf(0);
+    const std::vector<int64_t> given = facts_.integers(Id(1)).value_or(std::vector<int64_t>());
+    sizes[ResolveAxis(node_.get<ops::Interpolation>().axis, Rank(0))] =
+        given.size() == 1 ? Size{given[0]} : facts_.Unknown();
     return sizes;
   }
 

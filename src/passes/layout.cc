@@ -9,6 +9,7 @@
 #include "ops/convolution.h"
 #include "ops/fully_connected.h"
 #include "ops/gather.h"
+#include "ops/interpolation.h"
 #include "ops/movement.h"
 #include "ops/pad.h"
 #include "ops/ranking.h"
@@ -69,7 +70,8 @@ std::vector<Prospect> FindProspects(const Graph& graph) {
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
     const bool passes = IsElementwise(node) || IsReshaping(node) || HasAxisLists(node) ||
-                        AxisSlot(node) || IsAnyOf(node, {&ops::kConcatenation, &ops::kGather});
+                        AxisSlot(node) ||
+                        IsAnyOf(node, {&ops::kConcatenation, &ops::kGather, &ops::kInterpolate});
     const bool absorbs = node.op == &ops::kTranspose || IsReduction(node) ||
                          (passes && std::ranges::any_of(node.outputs, [&](ValueId id) {
                             return prospects[id].absorbs;
@@ -116,6 +118,10 @@ class Sinking {
     }
     if (IsRowwise(node_)) return order_.back() == rank() - 1 && Finish();
     if (node_.op == &ops::kGather) return SinkGather();
+    if (auto* how = std::any_cast<ops::Interpolation>(&changed_.attributes)) {
+      how->axis = order_[ResolveAxis(how->axis, rank())];
+      return Finish();
+    }
     if (HasAxisLists(node_)) return SinkLists();
     const std::optional<size_t> axes = AxisSlot(node_);
     return axes && SinkAlongAxes(*axes);

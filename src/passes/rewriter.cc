@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "ops/arithmetic.h"
-#include "ops/batch_matmul.h"
 #include "ops/concatenation.h"
 #include "ops/conversion.h"
 #include "ops/gather.h"
+#include "ops/interpolation.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
 #include "ops/reshape.h"
@@ -37,7 +37,7 @@ std::optional<std::vector<int64_t>> AttributeKey(const std::any& attributes) {
     return Key{reduction->keep_dims};
   }
   if (const auto* gather = std::any_cast<ops::Gather>(&attributes)) {
-    return Key{gather->axis, gather->batch_axes};
+    return Key{gather->axis, gather->batch_axes, gather->from_back};
   }
   if (const auto* sum = std::any_cast<ops::Arithmetic>(&attributes)) {
     return Key{static_cast<int64_t>(sum->activation), sum->power_of_two_form};
@@ -52,7 +52,7 @@ std::optional<std::vector<int64_t>> AttributeKey(const std::any& attributes) {
 // Whether the reference takes time in proportion to the sizes of its operands and results.
 bool IsQuick(const Node& node) {
   return IsElementwise(node) || IsReduction(node) || node.op->reads_shapes_only ||
-         IsAnyOf(node, {&ops::kRange, &ops::kBroadcastArgs, &ops::kCumsum}) ||
+         IsAnyOf(node, {&ops::kRange, &ops::kBroadcastArgs, &ops::kCumsum, &ops::kInterpolate}) ||
          (node.op->scales == ScaleRule::kShared && !IsImageOperator(node));
 }
 
@@ -160,6 +160,16 @@ bool Rewriter::Replace(const Node& node, Node changed) {
   const std::vector<ValueId> results = Emit(std::move(changed));
   for (size_t i = 0; i < results.size(); ++i) Replace(node.outputs[i], results[i]);
   return true;
+}
+
+ValueId Rewriter::Reals(ValueId id) {
+  if (type(id).dtype == DataType::kFloat32) return id;
+  return Emit(ops::kDequantize, NoAttributes{}, {id}, {{DataType::kFloat32}});
+}
+
+bool Rewriter::ReplaceWithReals(ValueId result, ValueId reals) {
+  if (type(result).dtype == DataType::kFloat32) return Replace(result, reals);
+  return Replace(result, Emit(ops::kQuantize, NoAttributes{}, {reals}, type(result)));
 }
 
 bool Rewriter::Spend(uint64_t bytes) {

@@ -54,6 +54,10 @@ class Rewriter {
   // The same for all results of `node`, with those of Emit(changed).
   bool Replace(const Node& node, Node changed);
 
+  // The value in float32, and Replace with such a value. Both convert only what is quantized.
+  ValueId Reals(ValueId id);
+  bool ReplaceWithReals(ValueId result, ValueId reals);
+
   // Whether there is work left for handling constants of this many bytes. The whole is in
   // proportion to the graph's size.
   bool Spend(uint64_t bytes);

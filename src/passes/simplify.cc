@@ -1,5 +1,10 @@
 #include "passes/simplify.h"
 
+#include <algorithm>
+#include <vector>
+
+#include "ops/conversion.h"
+#include "passes/integer_groups.h"
 #include "passes/layout.h"
 #include "passes/prune.h"
 #include "passes/recognize.h"
@@ -25,6 +30,10 @@ Graph Simplify(Graph graph) {
   PruneNodes(graph);
   Tidy(graph);
   RecognizeActivations(graph);
+  if (std::ranges::count(graph.nodes, &ops::kDequantize, &Node::op) > 0) {
+    DeclareOpenShapes(graph);
+    FuseIntegerGroups(graph);
+  }
   CancelTransposes(graph);
   // Only now is every normalization over channels one along the last axis.
   RecognizeLayerNorms(graph);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/tflite/legalize.h"
 #include "formats/tflite/writer.h"
 
 namespace octavo::tflite {
@@ -67,7 +68,7 @@ int LowestVersion(const Mapping& mapping, const NodeView& view) {
                   mapping.version != nullptr ? mapping.version(view) : 1);
 }
 
-bool HasOperator(const OpDef& op) { return FindMapping(op.name) != nullptr; }
+bool HasOperator(const OpDef& op) { return FindMapping(op.name) != nullptr || IsSpelledOut(op); }
 
 bool LiteRtHasKernel(const OpDef& op, DataType activations) {
   const Mapping* mapping = FindMapping(op.name);

@@ -12,6 +12,7 @@
 #include "formats/tflite/appended_zip.h"
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/element_types.h"
+#include "formats/tflite/legalize.h"
 #include "formats/tflite/mapping.h"
 #include "formats/tflite/options_writer.h"
 #include "formats/tflite/schema_generated.h"
@@ -211,6 +212,6 @@ class Writer {
 
 }  // namespace
 
-std::vector<std::byte> Write(const Module& module) { return Writer().Write(module); }
+std::vector<std::byte> Write(const Module& module) { return Writer().Write(Legalize(module)); }
 
 }  // namespace octavo::tflite

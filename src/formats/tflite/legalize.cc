@@ -1,0 +1,246 @@
+#include "formats/tflite/legalize.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "formats/tflite/legalize_padding.h"
+#include "ops/arithmetic.h"
+#include "ops/binary.h"
+#include "ops/conversion.h"
+#include "ops/curve.h"
+#include "ops/fully_connected.h"
+#include "ops/gather.h"
+#include "ops/interpolation.h"
+#include "ops/logic.h"
+#include "ops/normalization.h"
+#include "ops/pad.h"
+#include "ops/reduction.h"
+#include "ops/repeat.h"
+#include "ops/shape.h"
+#include "ops/unary.h"
+#include "passes/families.h"
+#include "passes/rewriter.h"
+#include "passes/transposes.h"
+
+namespace octavo::tflite {
+namespace {
+
+// Emits the operators that stand for one node. Compilers choose the order of arguments, so no call
+// has two that emit.
+class Speller {
+ public:
+  Speller(Rewriter& graph, const Node& node) : graph_(graph), node_(node) {}
+
+  ValueId BatchNorm(ValueId x) {
+    const ValueId root = InverseRoot(Operand(4));
+    const ValueId factor = Mul(Operand(1), root);
+    const ValueId mean = Mul(Operand(3), factor);
+    const ValueId shift = Sub(Operand(2), mean);
+    return Add(Mul(x, factor), shift);
+  }
+
+  ValueId LayerNorm(ValueId x) {
+    const auto mean = [&](ValueId id) {
+      const ValueId last = graph_.Indices({graph_.facts().rank(x) - 1});
+      return graph_.Emit(ops::kMean, ops::Reduction{.keep_dims = true}, {id, last});
+    };
+    x = Sub(x, mean(x));
+    x = Mul(x, InverseRoot(mean(Mul(x, x))));
+    if (node_.has_input(1)) x = Mul(x, Operand(1));
+    return node_.has_input(2) ? Add(x, Operand(2)) : x;
+  }
+
+  // The tanh of an odd polynomial, which was fitted to within 3e-6.
+  ValueId Erf(ValueId x) {
+    const ValueId square = Mul(x, x);
+    ValueId sum = Float(3.22447188e-5F);
+    for (const float term : {-4.15143079e-4F, -4.96812413e-4F, 0.102932922F, 1.12835817F}) {
+      sum = Mul(square, sum);
+      sum = Add(sum, Float(term));
+    }
+    return graph_.Emit(ops::kTanh, NoAttributes{}, {Mul(x, sum)});
+  }
+
+  // It is linear, so what it makes of the identity are the weights of a dense layer.
+  ValueId Interpolation(ValueId x) {
+    constexpr int64_t kLongest = 4096;
+    ops::Interpolation how = node_.get<ops::Interpolation>();
+    const int rank = graph_.facts().rank(x);
+    const int axis = ResolveAxis(std::exchange(how.axis, 0), rank);
+    const Size& size = (*graph_.facts().shape(x))[axis];
+    if (!size.is_fixed() || size.factor > kLongest) {
+      Fail("a .tflite file can only resize in this way along a fixed axis of up to {}", kLongest);
+    }
+    std::vector<float> identity(size.factor * size.factor);
+    for (size_t i = 0; i < identity.size(); i += size.factor + 1) identity[i] = 1;
+    const ValueId weights = graph_.Emit(
+        ops::kInterpolate, how,
+        {graph_.Constant({size.factor, size.factor}, identity), node_.inputs[1], node_.inputs[2]});
+    AxisOrder order;
+    for (int32_t other = 0; other < rank; ++other) order.push_back(other);
+    std::swap(order[axis], order.back());
+    x = graph_.Emit(ops::kFullyConnected, ops::FullyConnected{.keep_dims = true},
+                    {Transposed(graph_, x, order), weights});
+    return Transposed(graph_, x, order);
+  }
+
+  // Gives indices that count from the back the size of their axis on top.
+  bool Gather() {
+    Node changed = node_;
+    auto& gather = std::any_cast<ops::Gather&>(changed.attributes);
+    gather.from_back = false;
+    const Sizes& sizes = *graph_.facts().shape(node_.inputs[0]);
+    const ValueId list = graph_.Computed({sizes[ResolveAxis(gather.axis, std::ssize(sizes))]});
+    const ValueId size = Cast(graph_.Reshaped(list, {}), graph_.type(node_.inputs[1]).dtype);
+    const ValueId indices = node_.inputs[1];
+    const ValueId zero =
+        Cast(graph_.Constant({}, std::vector<int32_t>{0}), graph_.type(size).dtype);
+    const ValueId negative =
+        graph_.Emit(ops::kLess, NoAttributes{}, {indices, zero}, {{DataType::kBool}});
+    changed.inputs[1] = graph_.Emit(ops::kSelectV2, NoAttributes{},
+                                    {negative, Add(indices, size), indices}, graph_.type(zero));
+    return graph_.Replace(node_, changed);
+  }
+
+  // Values past int32 are clamped, which leaves the end of a slice as it was.
+  ValueId Narrowed(ValueId id) {
+    const auto bound = [&](int32_t limit) {
+      return Cast(graph_.Constant({}, std::vector{limit}), DataType::kInt64);
+    };
+    id = graph_.Emit(ops::kMinimum, NoAttributes{}, {id, bound(INT32_MAX)});
+    id = graph_.Emit(ops::kMaximum, NoAttributes{}, {id, bound(-INT32_MAX)});
+    return Cast(id, DataType::kInt32);
+  }
+
+  ValueId Cast(ValueId id, DataType dtype) {
+    return graph_.type(id).dtype == dtype
+               ? id
+               : graph_.Emit(ops::kCast, NoAttributes{}, {id}, {{dtype}});
+  }
+
+ private:
+  ValueId Add(ValueId a, ValueId b) { return graph_.Emit(ops::kAdd, ops::Arithmetic{}, {a, b}); }
+  ValueId Sub(ValueId a, ValueId b) { return graph_.Emit(ops::kSub, ops::Arithmetic{}, {a, b}); }
+  ValueId Mul(ValueId a, ValueId b) { return graph_.Emit(ops::kMul, ops::Arithmetic{}, {a, b}); }
+  ValueId Float(float number) { return graph_.Constant({}, std::vector{number}); }
+
+  ValueId InverseRoot(ValueId variance) {
+    const ValueId epsilon = Float(node_.get<ops::Normalization>().epsilon);
+    return graph_.Emit(ops::kRsqrt, NoAttributes{}, {Add(variance, epsilon)});
+  }
+
+  ValueId Operand(size_t slot) {
+    if (!node_.has_input(slot)) Fail("input {} is missing", slot);
+    return graph_.Reals(node_.inputs[slot]);
+  }
+
+  Rewriter& graph_;
+  const Node& node_;
+};
+
+struct Spelling {
+  const OpDef* op;
+  ValueId (Speller::*emit)(ValueId);
+};
+
+constexpr auto kSpellings = std::to_array<Spelling>({
+    {&ops::kBatchNorm, &Speller::BatchNorm},
+    {&ops::kLayerNorm, &Speller::LayerNorm},
+    {&ops::kErf, &Speller::Erf},
+    {&ops::kInterpolate, &Speller::Interpolation},
+});
+
+bool CountsFromBack(const Node& node) {
+  return node.op == &ops::kGather && node.get<ops::Gather>().from_back;
+}
+
+bool LacksInt64Kernel(const Node& node) {
+  return IsAnyOf(node, {&ops::kDiv, &ops::kFloorDiv, &ops::kPow, &ops::kSign, &ops::kSquare});
+}
+
+// Whether LiteRT wants an int32 operand where the node has an int64 one.
+bool IsTooWide(const Graph& graph, const Node& node, size_t slot) {
+  if (!node.has_input(slot) || graph.values[node.inputs[slot]].type.dtype != DataType::kInt64) {
+    return false;
+  }
+  return LacksInt64Kernel(node) ||
+         (IsPlanningSlot(node, slot) &&
+          !IsAnyOf(node, {&ops::kRange, &ops::kFill, &ops::kBroadcastTo, &ops::kTile}));
+}
+
+bool HasWideOperand(const Graph& graph, const Node& node) {
+  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    if (IsTooWide(graph, node, slot)) return true;
+  }
+  return false;
+}
+
+bool IsLegal(const Graph& graph, const Node& node) {
+  return !IsSpelledOut(*node.op) && !HasExplicitPadding(node) && !CountsFromBack(node) &&
+         !HasWideOperand(graph, node);
+}
+
+bool SpellOut(Rewriter& graph, Node node) {
+  Speller speller(graph, node);
+  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+    if (IsTooWide(graph.facts().graph(), node, slot)) {
+      node.inputs[slot] = speller.Narrowed(node.inputs[slot]);
+    }
+  }
+  const ValueId result = node.outputs[0];
+  if (LacksInt64Kernel(node)) {
+    const ValueId narrow = graph.Emit(*node.op, node.attributes, node.inputs);
+    return graph.Replace(result, speller.Cast(narrow, DataType::kInt64));
+  }
+  if (HasExplicitPadding(node)) return SpellOutPadding(graph, node);
+  const auto* spelling = std::ranges::find(kSpellings, node.op, &Spelling::op);
+  if (spelling == kSpellings.end() && !CountsFromBack(node)) return graph.Replace(node, node);
+  if (graph.facts().rank(result) < 0) Fail("it cannot be written, since its rank is unknown");
+  if (CountsFromBack(node)) return speller.Gather();
+  return graph.ReplaceWithReals(result, (speller.*spelling->emit)(graph.Reals(node.inputs[0])));
+}
+
+void LegalizeGraph(Graph& graph) {
+  if (std::ranges::all_of(graph.nodes, [&](const Node& node) { return IsLegal(graph, node); }))
+    return;
+  const auto rule = [&](Rewriter& rewriter, const Node& node) {
+    return !IsLegal(graph, node) && InContext([&] { return Describe(graph, node); },
+                                              [&] { return SpellOut(rewriter, node); });
+  };
+  Rewriter::Run(graph, rule, /*every_node=*/true);
+  DeclareOpenShapes(graph);
+}
+
+// None if the names would not tell the tensors apart.
+std::vector<Signature::Port> NamedPorts(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::vector<Signature::Port> ports;
+  std::set<std::string> names = {""};
+  for (const ValueId id : ids) {
+    if (!names.insert(graph.values[id].name).second) return {};
+    ports.push_back({graph.values[id].name, id});
+  }
+  return ports;
+}
+
+}  // namespace
+
+Module Legalize(Module module) {
+  for (Graph& graph : module.graphs) LegalizeGraph(graph);
+  const Graph& main = module.graphs.front();
+  Signature signature{"serving_default", 0, NamedPorts(main, main.inputs),
+                      NamedPorts(main, main.outputs)};
+  if (module.signatures.empty() && !signature.inputs.empty() && !signature.outputs.empty()) {
+    module.signatures.push_back(std::move(signature));
+  }
+  return module;
+}
+
+bool IsSpelledOut(const OpDef& op) {
+  return std::ranges::count(kSpellings, &op, &Spelling::op) > 0;
+}
+
+}  // namespace octavo::tflite

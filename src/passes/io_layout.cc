@@ -1,0 +1,114 @@
+#include "passes/io_layout.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/transpose.h"
+#include "passes/families.h"
+#include "passes/layout.h"
+#include "passes/transposes.h"
+
+namespace octavo {
+namespace {
+
+AxisOrder ToChannelsLast() { return {0, 2, 3, 1}; }
+
+// Whether the node turns an image in that order. Where one axis has size 1, a reshape does.
+bool TurnsImage(const Facts& facts, const Node& node, const AxisOrder& order) {
+  if (!node.has_input(1) || facts.rank(node.inputs[0]) != 4) return false;
+  if (node.op == &ops::kTranspose) {
+    return facts.integers(node.inputs[1]) == std::vector<int64_t>(order.begin(), order.end());
+  }
+  const Sizes& before = *facts.shape(node.inputs[0]);
+  if (!IsReshaping(node) || facts.rank(node.outputs[0]) != 4) return false;
+  const Sizes& after = *facts.shape(node.outputs[0]);
+  const Sizes& last = order == ToChannelsLast() ? after : before;
+  const bool keeps_bytes = last[3].is(1) || (last[1].is(1) && last[2].is(1));
+  return keeps_bytes && after == Reordered(before, order);
+}
+
+// For each value, whether it is an NCHW image that is turned later, or that was turned earlier.
+struct TurnedImages {
+  explicit TurnedImages(Graph graph) : later(graph.values.size()), earlier(graph.values.size()) {
+    Facts facts(graph);
+    const auto keeps_axes = [&](const Node& node) {
+      return !node.outputs.empty() && facts.rank(node.outputs[0]) == 4 && !IsImageOperator(node) &&
+             !IsReshaping(node) && node.op != &ops::kTranspose;
+    };
+    const auto any = [](const std::vector<ValueId>& ids, const std::vector<bool>& marks) {
+      return std::ranges::any_of(ids, [&](ValueId id) { return id != kAbsent && marks[id]; });
+    };
+    for (const Node& node : graph.nodes) {
+      facts.Learn(node);
+      const bool turned = TurnsImage(facts, node, Inverse(ToChannelsLast())) ||
+                          (keeps_axes(node) && any(node.inputs, earlier));
+      for (const ValueId id : node.outputs) earlier[id] = turned;
+    }
+    for (size_t index = graph.nodes.size(); index-- > 0;) {
+      const Node& node = graph.nodes[index];
+      const bool turned =
+          TurnsImage(facts, node, ToChannelsLast()) ||
+          (keeps_axes(node) && (any(node.outputs, later) || any(node.outputs, earlier)));
+      for (const ValueId id : node.inputs) {
+        if (turned && facts.rank(id) == 4) later[id] = true;
+      }
+    }
+  }
+
+  std::vector<bool> later;
+  std::vector<bool> earlier;
+};
+
+void TurnDeclaration(Value& value) {
+  const Value before = value;
+  value.open_axes = 0;
+  for (int axis = 0; axis < 4; ++axis) {
+    const int source = ToChannelsLast()[axis];
+    value.type.shape[axis] = before.type.shape[source];
+    if (before.is_open(source)) value.open_axes |= 1 << axis;
+  }
+  if (value.axis_names.size() == 4)
+    value.axis_names = Reordered(before.axis_names, ToChannelsLast());
+}
+
+}  // namespace
+
+void UseChannelsLastIo(Graph& graph) {
+  const TurnedImages images(graph);
+  // Nodes go on using an NCHW tensor, which takes the place of each port.
+  std::vector<ValueId> inner(graph.values.size(), kAbsent);
+  const auto detach = [&](ValueId port, bool is_input) {
+    inner[port] = graph.Add(graph.values[port]);
+    graph.values.back().name += "/nchw";
+    TurnDeclaration(graph.values[port]);
+    const ValueId order =
+        graph.Add({.type = {DataType::kInt32, {4}},
+                   .data = SharedBytes(is_input ? Inverse(ToChannelsLast()) : ToChannelsLast())});
+    return MakeNode(ops::kTranspose, NoAttributes{}, {is_input ? port : inner[port], order},
+                    {is_input ? inner[port] : port});
+  };
+  std::vector<Node> nodes;
+  std::vector<Node> last;
+  for (const ValueId id : graph.inputs) {
+    if (images.later[id]) nodes.push_back(detach(id, true));
+  }
+  for (const ValueId id : graph.outputs) {
+    const Value& output = graph.values[id];
+    if (images.earlier[id] && inner[id] == kAbsent && output.type.shape.rank() == 4) {
+      last.push_back(detach(id, false));
+    }
+  }
+  if (nodes.empty() && last.empty()) return;
+  for (Node& node : graph.nodes) {
+    for (std::vector<ValueId>* ids : {&node.inputs, &node.outputs}) {
+      for (ValueId& id : *ids) id = id != kAbsent && inner[id] != kAbsent ? inner[id] : id;
+    }
+    nodes.push_back(std::move(node));
+  }
+  nodes.insert(nodes.end(), last.begin(), last.end());
+  graph.nodes = std::move(nodes);
+  CancelTransposes(graph);
+  DeclareOpenShapes(graph);
+}
+
+}  // namespace octavo
