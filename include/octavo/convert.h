@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -31,12 +32,17 @@ struct ConvertResult {
   std::vector<std::string> warnings;
 };
 
-// The model in the form that a .tflite file holds best. A float graph stays float, and one with
-// FakeQuant nodes becomes integer, with their ranges as its scales.
+// The model in the form that a .tflite or .onnx file holds best. A float graph stays float, and one
+// with FakeQuant nodes becomes integer, with their ranges as its scales. An integer one keeps its
+// own.
 //
 // `samples` measure the tensors that have no range. Without samples, an Error names any such.
 OCTAVO_API ConvertResult Convert(const Model& model, const ConvertOptions& options = {});
 OCTAVO_API ConvertResult Convert(const Model& model, SampleStream& samples,
                                  const ConvertOptions& options = {});
+
+// Model::Save, which also returns a warning for each thing that the format changes, such as the
+// rule by which integer nodes round.
+OCTAVO_API std::vector<std::string> Export(const Model& model, const std::filesystem::path& path);
 
 }  // namespace octavo

@@ -135,6 +135,13 @@ void BindTensorInfo(nb::module_& module) {
       });
 }
 
+void SaveWithWarnings(const LoadedModel& self, const fs::path& path) {
+  for (const std::string& warning : WithoutGil([&] { return Export(self.model(), path); })) {
+    if (PyErr_WarnFormat(PyExc_UserWarning, 1, "%s", warning.c_str()) != 0)
+      throw nb::python_error();
+  }
+}
+
 void BindModel(nb::module_& module) {
   nb::class_<LoadedModel>(module, "Model", "A network that is ready to run. Threads may share one.")
       .def("run", &LoadedModel::Run, "inputs"_a, nb::kw_only(), "signature"_a = nb::none(),
@@ -147,10 +154,8 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("outputs", [](const LoadedModel& self) { return self.model().outputs(); })
       .def_prop_ro("signatures",
                    [](const LoadedModel& self) { return Texts(self.model().signatures()); })
-      .def(
-          "save", [](const LoadedModel& self, const fs::path& path) { self.model().Save(path); },
-          "path"_a, nb::call_guard<nb::gil_scoped_release>(),
-          "Writes a .tflite file, whole or not at all.")
+      .def("save", &SaveWithWarnings, "path"_a,
+           "Writes a .tflite or an .onnx file, whole or not at all.")
       .def(
           "to_bytes",
           [](const LoadedModel& self) {

@@ -8,6 +8,8 @@
 #include "api/calibration_feed.h"
 #include "api/model_access.h"
 #include "base/error.h"
+#include "formats/saving.h"
+#include "passes/integer_io.h"
 #include "passes/prune.h"
 #include "passes/specialize.h"
 #include "quantize/calibrator.h"
@@ -45,7 +47,10 @@ class ConversionJob {
   }
 
   ConvertResult Finish() {
-    if (IsAlreadyQuantized()) return std::move(result_);
+    if (IsAlreadyQuantized()) {
+      if (options_.io == IoType::kInteger) result_.model = WithIntegerIo();
+      return std::move(result_);
+    }
     if (!graph_) Start(DefaultSample());
     if (!result_.learned_ranges && options_.io == IoType::kInteger) {
       Fail(
@@ -59,10 +64,26 @@ class ConversionJob {
   }
 
  private:
-  // Such a model came from a .tflite file, and stays as it is.
+  // Such a model keeps its nodes and scales.
   bool IsAlreadyQuantized() const {
     return std::ranges::any_of(original_.values,
                                [](const Value& value) { return !value.type.quantization.empty(); });
+  }
+
+  Model WithIntegerIo() {
+    Module converted = module_;
+    converted.as_written.reset();
+    Graph& graph = converted.graphs[0];
+    UseIntegerIo(graph);
+    for (const std::vector<ValueId>* ports : {&graph.inputs, &graph.outputs}) {
+      for (const ValueId id : *ports) {
+        if (graph.values[id].type.dtype != DataType::kFloat32) continue;
+        result_.warnings.push_back(
+            Format("{} stays float32, since the model has no one scale for it",
+                   Quoted(graph.values[id].name)));
+      }
+    }
+    return ModelAccess::Wrap(std::move(converted));
   }
 
   std::vector<TensorView> DefaultSample() const {
@@ -135,6 +156,10 @@ ConvertResult Convert(const Model& model, SampleStream& samples, const ConvertOp
   FeedSamples(model, samples, options.progress,
               [&](std::span<const TensorView> sample) { return job.Add(sample); });
   return InContext(ModelAccess::Unwrap(model).source, [&] { return job.Finish(); });
+}
+
+std::vector<std::string> Export(const Model& model, const std::filesystem::path& path) {
+  return SaveModel(ModelAccess::Unwrap(model), path);
 }
 
 }  // namespace octavo

@@ -1,14 +1,12 @@
 #include "octavo/model.h"
 
-#include <strings.h>
-
 #include "api/entry_point.h"
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/foreign_file.h"
 #include "formats/model_file.h"
-#include "formats/tflite/writer.h"
+#include "formats/saving.h"
 
 namespace octavo {
 namespace {
@@ -53,15 +51,11 @@ std::vector<TensorInfo> Model::outputs(std::string_view signature) const {
 }
 
 std::vector<std::byte> Model::ToBytes() const {
-  return InContext(module_->source, [&] { return tflite::Write(*module_); });
+  std::vector<std::string> warnings;
+  return InContext(module_->source,
+                   [&] { return WriteModel(*module_, SavedFormat::kTflite, warnings); });
 }
 
-void Model::Save(const std::filesystem::path& path) const {
-  if (strcasecmp(path.extension().c_str(), ".tflite") != 0) {
-    Fail("{}: the extension chooses the format, and must be .tflite", path.string());
-  }
-  const std::vector<std::byte> bytes = ToBytes();
-  InContext(path.string(), [&] { WriteFile(path, bytes); });
-}
+void Model::Save(const std::filesystem::path& path) const { SaveModel(*module_, path); }
 
 }  // namespace octavo

@@ -5,21 +5,24 @@
 #include <cerrno>
 #include <system_error>
 
+#include "api/model_access.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "data/text.h"
+#include "formats/saving.h"
 
 namespace octavo::cli {
 
 namespace fs = std::filesystem;
 
-void CheckOutputPath(const Arguments& arguments, std::string_view extension) {
+namespace {
+
+void CheckOutput(const Arguments& arguments, FunctionRef<void()> check_extension) {
   const fs::path& output = arguments.output;
   InContext(output.string(), [&] {
     std::error_code absent;
     if (fs::is_directory(output, absent)) Fail("this is a folder; -o takes the name of a file");
-    if (data::Lowercase(output.extension().string()) != extension) {
-      Fail("the extension chooses the format, and must be {}", extension);
-    }
+    check_extension();
     std::vector<fs::path> sources = arguments.inputs;
     sources.insert(sources.end(), {arguments.model, arguments.data});
     for (const fs::path& source : sources) {
@@ -30,6 +33,25 @@ void CheckOutputPath(const Arguments& arguments, std::string_view extension) {
       Fail("cannot write in this folder: {}", std::generic_category().message(errno));
     }
   });
+}
+
+}  // namespace
+
+void CheckOutputPath(const Arguments& arguments, std::string_view extension) {
+  CheckOutput(arguments, [&] {
+    if (data::Lowercase(arguments.output.extension().string()) != extension) {
+      Fail("the extension chooses the format, and must be {}", extension);
+    }
+  });
+}
+
+Model LoadForWriting(const Arguments& arguments) {
+  SavedFormat format{};
+  CheckOutput(arguments, [&] { format = FormatOf(arguments.output); });
+  Model model = Model::Load(arguments.model);
+  const Module& module = ModelAccess::Unwrap(model);
+  InContext(module.source, [&] { RequireOperators(module.graphs[0], format); });
+  return model;
 }
 
 }  // namespace octavo::cli

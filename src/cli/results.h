@@ -4,6 +4,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "octavo/model.h"
 #include "summary/json.h"
 #include "summary/text.h"
 
@@ -25,5 +26,7 @@ auto WithProgress(Options options, const Work& work) {
 
 // Finds before the work what would only stop it at the end.
 void CheckOutputPath(const Arguments& arguments, std::string_view extension);
+// The same for an output that is a model, made from the one that this returns.
+Model LoadForWriting(const Arguments& arguments);
 
 }  // namespace octavo::cli

@@ -21,11 +21,11 @@
 #include "ops/pool.h"
 #include "ops/ranking.h"
 #include "ops/rectifier.h"
-#include "ops/reshape.h"
 #include "ops/resize.h"
 #include "ops/transpose.h"
 #include "ops/unsupported.h"
 #include "passes/clamps.h"
+#include "passes/families.h"
 #include "passes/fuse.h"
 #include "passes/prune.h"
 #include "passes/stored_constants.h"
@@ -33,14 +33,7 @@
 namespace octavo {
 namespace {
 
-bool OnlyReorders(const Node& node) {
-  return node.op == &ops::kTranspose || node.op == &ops::kReshape || node.op == &ops::kSqueeze ||
-         node.op == &ops::kExpandDims;
-}
-
-bool IsProduct(const Node& node) {
-  return node.op->scales == ScaleRule::kWeighted || node.op == &ops::kBatchMatMul;
-}
+bool OnlyReorders(const Node& node) { return node.op == &ops::kTranspose || IsReshaping(node); }
 
 bool HasSameSteps(const TensorType& a, const TensorType& b) {
   return a.dtype == b.dtype && a.quantization == b.quantization;
@@ -86,15 +79,14 @@ class GroupFuser {
     const bool shaped =
         std::ranges::none_of(node.outputs, [&](ValueId id) { return graph_.values[id].open_rank; });
     return node.op != &ops::kUnsupported && !node.outputs.empty() && node.has_input(0) &&
-           (shaped || !IsProduct(node));
+           (shaped || !SumsProducts(node));
   }
 
   // The float operands that hold data, and decide no shape.
   std::vector<size_t> DataSlots(const Node& node) const {
     std::vector<size_t> slots;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      const bool planning = slot < 32 && (node.op->planning_operands >> slot & 1) != 0;
-      if (!planning && IsFloat(node.inputs[slot])) slots.push_back(slot);
+      if (!IsPlanningSlot(node, slot) && IsFloat(node.inputs[slot])) slots.push_back(slot);
     }
     return slots;
   }
@@ -326,11 +318,11 @@ class GroupFuser {
 
   // Appends the integer form of a node that computes, or returns kAbsent.
   ValueId FuseComputation(const Node& node, const TensorType& like) {
-    if (IsProduct(node)) return FuseProduct(node, kAbsent, like);
+    if (SumsProducts(node)) return FuseProduct(node, kAbsent, like);
     if (node.op == &ops::kAdd && node.has_input(1)) {
       for (const size_t slot : {0, 1}) {
         const std::optional<Node> product = SoleSource(node.inputs[slot]);
-        if (!product || !IsProduct(*product) || product->has_input(kBiasSlot) ||
+        if (!product || !SumsProducts(*product) || product->has_input(kBiasSlot) ||
             TypeOf(node.outputs[0]).shape != TypeOf(node.inputs[slot]).shape) {
           continue;
         }
@@ -381,7 +373,7 @@ class GroupFuser {
       const ValueId stored = Stored(node->inputs[slot]);
       return HasOneScale(stored) && TypeOf(stored).quantization.scale() == 1;
     };
-    if (!node || !IsProduct(*node) || !has_unit_scale(0) || !has_unit_scale(kWeightsSlot) ||
+    if (!node || !SumsProducts(*node) || !has_unit_scale(0) || !has_unit_scale(kWeightsSlot) ||
         node->has_input(kBiasSlot) || HasClamp(*node)) {
       return false;
     }
@@ -482,6 +474,10 @@ class GroupFuser {
 bool OnlySelects(const Node& node) {
   return node.op->scales == ScaleRule::kShared && node.op != &ops::kAveragePool2D &&
          node.op != &ops::kResizeBilinear;
+}
+
+bool SumsProducts(const Node& node) {
+  return node.op->scales == ScaleRule::kWeighted || node.op == &ops::kBatchMatMul;
 }
 
 void FuseIntegerGroups(Graph& graph) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "formats/onnx/writer.h"
 #include "formats/tflite/writer.h"
 #include "ops/conversion.h"
 #include "ops/pool.h"
@@ -132,14 +133,15 @@ void RequireQuantizable(Graph graph) {
 
 void RequireTfliteForm(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (tflite::HasOperator(*node.op)) continue;
+    if (tflite::HasOperator(*node.op) || onnx::HasOperator(*node.op)) continue;
     if (IsFakeQuant(node)) {
       Fail("{} holds a range from training. `octavo convert` makes an integer model from those",
            Describe(graph, node));
     }
     Fail(
-        "{} has no .tflite form. Octavo runs graphs of TensorFlow's range operators as they are; "
-        "for a .tflite file, start from the float graph",
+        "{} has no .tflite form, and no ONNX form. Octavo runs graphs of TensorFlow's range "
+        "operators as they are; "
+        "to write a file, start from the float graph",
         Describe(graph, node));
   }
 }

@@ -206,7 +206,7 @@ def test_quantize_reports_on_the_file_that_it_wrote(model, flags):
     ("name", "cause"),
     [
         ("model.tflite", "is an input"),
-        ("out.onnx", "must be .tflite"),
+        ("out.pb", "must be .tflite or .onnx"),
         ("missing/out.tflite", "No such file"),
         (".", "folder"),
     ],

@@ -11,17 +11,17 @@ struct ConvertArguments : Arguments {
 };
 
 void ConvertCommand(const ConvertArguments& arguments) {
-  CheckOutputPath(arguments, ".tflite");
-  const Model model = Model::Load(arguments.model);
+  const Model model = LoadForWriting(arguments);
   const ConvertOptions settings{.io = arguments.io, .run = arguments.run};
-  const ConvertResult result = WithProgress(settings, [&](const ConvertOptions& options) {
+  ConvertResult result = WithProgress(settings, [&](const ConvertOptions& options) {
     if (arguments.data.empty()) return Convert(model, options);
     Dataset samples(arguments.data, model.inputs(), arguments.preparation);
     ConvertResult converted = Convert(model, samples, options);
     for (const std::string& warning : samples.warnings()) converted.warnings.push_back(warning);
     return converted;
   });
-  result.model.Save(arguments.output);
+  const std::vector<std::string> changes = Export(result.model, arguments.output);
+  result.warnings.insert(result.warnings.end(), changes.begin(), changes.end());
   Report(summary::Conversion{arguments.output.string(),
                              std::filesystem::file_size(arguments.output), result},
          arguments);
@@ -31,13 +31,14 @@ void ConvertCommand(const ConvertArguments& arguments) {
 }  // namespace
 
 void AddConvert(CLI::App& program) {
-  Command command(program, "convert",
-                  "Turn a frozen graph into a .tflite, with any ranges it learned",
-                  "  octavo convert frozen.pb -o model.tflite\n"
+  Command command(program, "convert", "Write a float or quantized model as .tflite or .onnx",
+                  "  octavo convert model_int8.onnx -o model_int8.tflite\n"
+                  "  octavo convert frozen.pb -o model.onnx\n"
                   "  octavo convert with_fake_quant.pb --data samples.npy -o model_int.tflite");
   auto& arguments = command.Runs(ConvertCommand);
   AddModel(command, arguments);
-  command.Path("-o,--output", "OUT", "The .tflite file to write", arguments.output).Required();
+  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
+      .Required();
   AddIoType(command, arguments.io);
   command.Group("For tensors without a learned range");
   AddData(command, arguments, false);

@@ -51,8 +51,7 @@ void AddMethod(Command& command, QuantizeOptions& options) {
 }
 
 void QuantizeCommand(const QuantizeArguments& arguments) {
-  CheckOutputPath(arguments, ".tflite");
-  const Model model = Model::Load(arguments.model);
+  const Model model = LoadForWriting(arguments);
   Dataset samples(arguments.data, model.inputs(), arguments.preparation);
   const QuantizeResult result = WithProgress(arguments.quantize, [&](QuantizeOptions& options) {
     options.run = arguments.run;
@@ -81,7 +80,8 @@ void AddQuantize(CLI::App& program) {
       "  octavo quantize model.tflite --data photos/ --mean 127.5 --std 127.5 -o out.tflite");
   auto& arguments = command.Runs(QuantizeCommand);
   AddModel(command, arguments);
-  command.Path("-o,--output", "OUT", "The .tflite file to write", arguments.output).Required();
+  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
+      .Required();
   AddData(command, arguments);
   AddResultForm(command, arguments.quantize);
   AddMethod(command, arguments.quantize);

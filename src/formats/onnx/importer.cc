@@ -53,7 +53,7 @@ ValueId Importer::AddStored(StoredTensor tensor) {
 const Mapping* FindMapping(std::string_view name) {
   for (const auto family :
        {ElementwiseMappings, ImageMappings, IndexingMappings, MatrixMappings, NormalizationMappings,
-        ReductionMappings, ResizeMappings, ShapeMappings}) {
+        QuantizedMappings, ReductionMappings, ResizeMappings, ShapeMappings}) {
     for (const Mapping& mapping : family()) {
       if (mapping.name == name) return &mapping;
     }

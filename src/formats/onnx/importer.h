@@ -75,6 +75,7 @@ std::span<const Mapping> ImageMappings();
 std::span<const Mapping> IndexingMappings();
 std::span<const Mapping> MatrixMappings();
 std::span<const Mapping> NormalizationMappings();
+std::span<const Mapping> QuantizedMappings();
 std::span<const Mapping> ReductionMappings();
 std::span<const Mapping> ResizeMappings();
 std::span<const Mapping> ShapeMappings();

@@ -1,0 +1,26 @@
+#include "formats/rounding_change.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "passes/integer_groups.h"
+#include "passes/stored_constants.h"
+
+namespace octavo {
+
+void WarnOfRounding(const Graph& graph, Rounding format_rule, std::vector<std::string>& warnings) {
+  const auto changed = std::ranges::count_if(graph.nodes, [&](const Node& node) {
+    return node.rounding != format_rule && !OnlySelects(node) && !node.outputs.empty() &&
+           IsScaled(graph.values[node.outputs[0]].type);
+  });
+  if (changed == 0) return;
+  constexpr const char* kOnnxRule = "ONNX's (float32, halves to even)";
+  constexpr const char* kTfliteRule = ".tflite's (fixed point)";
+  const bool to_onnx = format_rule == Rounding::kHalfEven;
+  warnings.push_back(Format(
+      "the rounding rule of {} integer node{} changes from {} to {}, so each may differ by a step",
+      changed, changed == 1 ? "" : "s", to_onnx ? kTfliteRule : kOnnxRule,
+      to_onnx ? kOnnxRule : kTfliteRule));
+}
+
+}  // namespace octavo
