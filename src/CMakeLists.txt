@@ -34,8 +34,9 @@ octavo_schema(octavo_formats formats/tflite/schema.fbs)
 target_include_directories(octavo_formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 octavo_layer(runtime USES passes kernels)
 octavo_layer(quantize USES formats runtime)
+octavo_layer(train USES quantize)
 octavo_layer(data USES numerics LIBRARIES ${codecs})
-octavo_layer(api USES data quantize)
+octavo_layer(api USES data train)
 octavo_layer(summary USES api LIBRARIES nlohmann_json::nlohmann_json)
 
 # The C++ library. Only api and base define what it exports.

@@ -12,6 +12,7 @@
 #include "kernels/resize.h"
 #include "kernels/rows.h"
 #include "kernels/staging.h"
+#include "kernels/training.h"
 #include "kernels/winograd.h"
 
 namespace octavo::kernels {
@@ -34,6 +35,7 @@ struct KernelSet {
   const PoolingKernels& pooling;
   const ResizeKernels& resize;
   const RangeKernels& ranges;
+  const TrainingKernels& training;
 };
 
 // Spare bytes after a scratch buffer, for kernels that finish their last vector there.

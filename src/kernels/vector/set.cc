@@ -14,9 +14,10 @@ extern const RowKernels kRowKernels;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
 extern const RangeKernels kRanges;
+extern const TrainingKernels kTraining;
 
 extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,    kStaging, kProduct,     kPairs,
                                    kDepthwise,      kWinograd, kOutput,  kElementwise, kRowKernels,
-                                   kPooling,        kResize,   kRanges};
+                                   kPooling,        kResize,   kRanges,  kTraining};
 
 }  // namespace octavo::kernels::OCTAVO_SET

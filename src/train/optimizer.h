@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/training.h"
+#include "octavo/session.h"
+
+namespace octavo::train {
+
+enum class Method { kAdam, kMomentum };
+
+// Changes values along their gradients, by Adam or by SGD with momentum.
+class Optimizer {
+ public:
+  Optimizer(Method method, const RunOptions& options);
+
+  // `units` has, for each value or once for all, the size that the value is measured in. The method
+  // works on value / unit, so that one rate suits tensors of any scale.
+  void Add(std::span<float> values, std::span<const float> gradient, std::span<const float> units);
+
+  // `step` counts from 1.
+  void Update(int64_t step, float rate);
+
+  // All that it remembers between steps.
+  std::span<float> memory() { return memory_; }
+
+ private:
+  struct Entry {
+    std::span<float> values;
+    std::span<const float> gradient;
+    std::vector<float> units;
+  };
+
+  Method method_;
+  const kernels::TrainingKernels& kernels_;
+  std::vector<Entry> entries_;
+  std::vector<float> memory_;
+};
+
+// The share of the full rate at `step` of `steps`, counted from 1. It rises over the first
+// `warm_up` steps, and falls along half a cosine to nearly zero.
+float CosineSchedule(int64_t step, int64_t steps, int64_t warm_up);
+
+}  // namespace octavo::train
