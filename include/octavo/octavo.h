@@ -10,5 +10,6 @@
 #include "octavo/model.h"
 #include "octavo/quantize.h"
 #include "octavo/range_ops.h"
+#include "octavo/rewrite.h"
 #include "octavo/session.h"
 #include "octavo/tensor.h"

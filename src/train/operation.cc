@@ -5,6 +5,7 @@
 #include "ops/op.h"
 #include "runtime/kernel_choice.h"
 #include "train/gradients/rules.h"
+#include "train/rewrite/gradients.h"
 
 namespace octavo::train {
 
@@ -13,7 +14,7 @@ void Operation::Forward(const Frame& frame) const { node_.op->reference(node_, f
 const Rule* FindRule(const OpDef& op) {
   for (const std::span<const Rule> rules :
        {LayerRules(), MatrixRules(), BinaryRules(), PointwiseRules(), RowRules(), ReductionRules(),
-        MovementRules()}) {
+        MovementRules(), RewriteRules()}) {
     const auto rule = std::ranges::find(rules, &op, &Rule::op);
     if (rule != rules.end()) return &*rule;
   }

@@ -128,25 +128,13 @@ void AddBias(Importer& node) {
   Plain<ops::kAdd, 2, ops::Arithmetic>(node);
 }
 
-// x * factor + offset, as a batch norm that is spelled out computes it.
 void BatchNorm(Importer& node) {
   node.RequireChannelsLast();
   if (node.attributes().Flag("is_training", true) || node.results_read() > 1) {
     Importer::Refuse("training mode. Freeze the graph that was built for inference");
   }
-  const std::vector<ValueId>& inputs = node.Inputs(5);
-  const ValueId gamma = inputs[1];
-  const ValueId beta = inputs[2];
-  const ValueId mean = inputs[3];
-  const ValueId epsilon = node.Constant("epsilon", node.attributes().Float("epsilon", 1e-4F));
-  const ops::Arithmetic plain;
-  const ValueId variance = node.Step("variance", ops::kAdd, plain, {inputs[4], epsilon});
-  const ValueId inverse = node.Step("inverse", ops::kRsqrt, NoAttributes{}, {variance});
-  const ValueId factor = node.Step("factor", ops::kMul, plain, {inverse, gamma});
-  const ValueId shift = node.Step("shift", ops::kMul, plain, {mean, factor});
-  const ValueId offset = node.Step("offset", ops::kSub, plain, {beta, shift});
-  node.Finish(ops::kAdd, plain,
-              {node.Step("scaled", ops::kMul, plain, {inputs[0], factor}), offset});
+  node.Finish(ops::kBatchNorm, ops::Normalization{node.attributes().Float("epsilon", 1e-4F)},
+              node.Inputs(5));
 }
 
 template <const OpDef& kOp>

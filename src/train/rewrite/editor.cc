@@ -1,0 +1,119 @@
+#include "train/rewrite/editor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/format.h"
+
+namespace octavo::train {
+
+std::string PlainName(const Graph& graph, const Node& node) {
+  const std::string name = NodeName(graph, node);
+  return name.substr(0, name.find(';'));
+}
+
+std::string ScopeOf(const std::string& name) {
+  const size_t slash = name.rfind('/');
+  return slash == std::string::npos ? "" : name.substr(0, slash);
+}
+
+std::string InScope(const std::string& scope, const std::string& name) {
+  return scope.empty() ? name : scope + "/" + name;
+}
+
+Editor::Editor(Graph& graph) : graph_(graph) {
+  for (const Value& value : graph.values) names_.insert({value.name, ScopeOf(value.name)});
+  for (const Node& node : graph.nodes) {
+    if (node.op == &kCountStep) step_count_ = node.outputs[0];
+  }
+}
+
+std::vector<Node> Editor::TakeNodes() { return std::exchange(graph_.nodes, {}); }
+
+std::string Editor::Reserve(const std::string& wanted) {
+  std::string name = wanted;
+  for (int number = 1; !names_.insert(name).second; ++number) {
+    name = Format("{}_{}", wanted, number);
+  }
+  return name;
+}
+
+ValueId Editor::AddLike(ValueId like, const std::string& name) {
+  Value value = graph_.values[like];
+  value.name = name;
+  value.data.reset();
+  value.is_state = false;
+  return graph_.Add(std::move(value));
+}
+
+ValueId Editor::Emit(const std::string& name, const OpDef& op, std::any attributes,
+                     std::vector<ValueId> inputs, ValueId like) {
+  const ValueId result = AddLike(like, name);
+  EmitInto(result, name, op, std::move(attributes), std::move(inputs));
+  return result;
+}
+
+void Editor::EmitInto(ValueId result, const std::string& name, const OpDef& op, std::any attributes,
+                      std::vector<ValueId> inputs) {
+  graph_.nodes.push_back(MakeNode(op, std::move(attributes), std::move(inputs), {result}));
+  graph_.nodes.back().name = name;
+  if (!IsOutput(result)) graph_.values[result].name = name;
+}
+
+ValueId Editor::Detach(ValueId id) {
+  const std::string name = graph_.values[id].name;
+  const ValueId detached = AddLike(id, IsOutput(id) ? Reserve(name + "/unquantized") : name);
+  const auto producer = std::find_if(graph_.nodes.rbegin(), graph_.nodes.rend(), [&](Node& node) {
+    return std::ranges::count(node.outputs, id) > 0;
+  });
+  producer->name = NodeName(graph_, *producer);
+  std::ranges::replace(producer->outputs, id, detached);
+  return detached;
+}
+
+Variable Editor::AddVariable(const std::string& name, ValueId initial) {
+  const TensorType type = graph_.values[initial].type;
+  return {graph_.Add({.name = name, .type = type, .is_state = true}),
+          graph_.Add({.name = name + "/updates", .type = {DataType::kInt64}, .is_state = true}),
+          initial};
+}
+
+ValueId Editor::AddFrozenVariable(const std::string& name, ValueId initial) {
+  const ValueId constant = AddLike(initial, name);
+  graph_.values[constant].data = graph_.values[initial].data;
+  return constant;
+}
+
+std::array<ValueId, 2> Editor::EmitUpdate(const std::string& name, Variable variable,
+                                          ValueId target, const MovingAverage& average) {
+  const ValueId state = variable[0];
+  variable.push_back(target);
+  const ValueId latest = Emit(name, kUpdateVariable, average, std::move(variable), state);
+  const ValueId former = AddLike(state, name + ":1");
+  graph_.nodes.back().outputs.push_back(former);
+  return {latest, former};
+}
+
+void Editor::EmitQuantizer(const std::string& name, const OpDef& op, std::any attributes,
+                           const std::vector<ValueId>& operands, ValueId result, int64_t delay) {
+  const std::string node = Format("{}/{}", name, op.name);
+  if (delay == 0) return EmitInto(result, node, op, std::move(attributes), operands);
+  const ValueId rounded = Emit(node, op, std::move(attributes), operands, result);
+  EmitInto(result, name + "/delayed_quant", kStepSwitch, FromStep{delay},
+           SwitchOperands(operands[0], rounded));
+}
+
+std::vector<ValueId> Editor::SwitchOperands(ValueId before, ValueId after) {
+  if (step_count_ == kAbsent) {
+    const std::string name = Reserve("fake_quantization_step");
+    const ValueId state = graph_.Add({.name = name, .type = {DataType::kInt64}, .is_state = true});
+    step_count_ = AddLike(state, name + "/AssignAdd");
+    graph_.nodes.insert(graph_.nodes.begin(),
+                        MakeNode(kCountStep, NoAttributes{}, {state}, {step_count_}));
+  }
+  return {step_count_, before, after};
+}
+
+bool Editor::IsOutput(ValueId id) const { return std::ranges::count(graph_.outputs, id) > 0; }
+
+}  // namespace octavo::train
