@@ -17,10 +17,11 @@ void WarnOfRounding(const Graph& graph, Rounding format_rule, std::vector<std::s
   constexpr const char* kOnnxRule = "ONNX's (float32, halves to even)";
   constexpr const char* kTfliteRule = ".tflite's (fixed point)";
   const bool to_onnx = format_rule == Rounding::kHalfEven;
-  warnings.push_back(Format(
-      "the rounding rule of {} integer node{} changes from {} to {}, so each may differ by a step",
-      changed, changed == 1 ? "" : "s", to_onnx ? kTfliteRule : kOnnxRule,
-      to_onnx ? kOnnxRule : kTfliteRule));
+  warnings.push_back(
+      Format("the rounding rule of {} integer node{} changes from {} to {}, so results may differ "
+             "slightly",
+             changed, changed == 1 ? "" : "s", to_onnx ? kTfliteRule : kOnnxRule,
+             to_onnx ? kOnnxRule : kTfliteRule));
 }
 
 }  // namespace octavo

@@ -10,6 +10,7 @@
 #include "ops/transpose.h"
 #include "passes/families.h"
 #include "passes/layout.h"
+#include "passes/rewriter.h"
 
 namespace octavo::onnx {
 namespace {
@@ -44,6 +45,43 @@ void AppendTranspose(Graph& graph, ValueId from, const std::vector<int32_t>& ord
   graph.nodes.push_back(MakeNode(ops::kTranspose, NoAttributes{}, {from, listed}, {to}));
 }
 
+// Appends the node between the transposes that move the channels to axis 1 and back, or else to the
+// last axis and back.
+void AppendBetweenTransposes(Graph& graph, Node node, bool to_first) {
+  const ValueId image = node.inputs[0];
+  const ValueId result = node.outputs[0];
+  std::vector<int32_t> there(graph.values[image].type.shape.rank());
+  std::iota(there.begin(), there.end(), 0);
+  std::vector<int32_t> back = there;
+  std::rotate(there.begin() + 1, there.end() - 1, there.end());
+  std::rotate(back.begin() + 1, back.begin() + 2, back.end());
+  if (!to_first) std::swap(there, back);
+
+  node.inputs[0] = AddPermuted(graph, image, there);
+  node.outputs[0] = AddPermuted(graph, result, there);
+  AppendTranspose(graph, image, there, node.inputs[0]);
+  graph.nodes.push_back(node);
+  AppendTranspose(graph, node.outputs[0], back, result);
+}
+
+// A wrapped node cannot be checked, so shapes are declared with each in the form that it came from.
+void DeclareWrappedShapes(Graph& graph) {
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (const Node& node : nodes) {
+    if (node.op != &kChannelsFirst) {
+      graph.nodes.push_back(node);
+      continue;
+    }
+    // Until they are declared, the shapes of new tensors mean nothing.
+    Shape& shape = graph.values[node.inputs[0]].type.shape;
+    const Shape& result = graph.values[node.outputs[0]].type.shape;
+    if (shape.rank() != result.rank()) shape = result;
+    AppendBetweenTransposes(graph, Unwrapped(node), false);
+  }
+  DeclareOpenShapes(graph);
+  graph.nodes = std::move(nodes);
+}
+
 }  // namespace
 
 void PutChannelsFirst(Graph& graph) {
@@ -52,23 +90,12 @@ void PutChannelsFirst(Graph& graph) {
       graph.nodes.push_back(std::move(node));
       continue;
     }
-    const ValueId image = node.inputs[0];
-    const ValueId result = node.outputs[0];
-    std::vector<int32_t> first(graph.values[image].type.shape.rank());
-    std::iota(first.begin(), first.end(), 0);
-    std::vector<int32_t> last = first;
-    std::rotate(first.begin() + 1, first.end() - 1, first.end());
-    std::rotate(last.begin() + 1, last.begin() + 2, last.end());
-
     node.name = NodeName(graph, node);
-    node.inputs[0] = AddPermuted(graph, image, first);
-    node.outputs[0] = AddPermuted(graph, result, first);
     node.attributes = Wrapped{std::exchange(node.op, &kChannelsFirst), node.attributes};
-    AppendTranspose(graph, image, first, node.inputs[0]);
-    graph.nodes.push_back(node);
-    AppendTranspose(graph, node.outputs[0], last, result);
+    AppendBetweenTransposes(graph, std::move(node), true);
   }
   CancelTransposes(graph);
+  DeclareWrappedShapes(graph);
 }
 
 Node Unwrapped(Node node) {

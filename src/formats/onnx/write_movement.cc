@@ -300,7 +300,13 @@ Wire IndicesOf(Exporter& out, size_t slot, TypeSet taken) {
 
 void WriteGather(Exporter& out) {
   const auto& gather = out.node().get<ops::Gather>();
-  if (gather.batch_axes != 0) Fail("ONNX's Gather has no batch axes");
+  if (gather.batch_axes != 0) {
+    const int64_t batch = gather.batch_axes + (gather.batch_axes < 0 ? out.RankOf(1) : 0);
+    if (batch != ResolveAxis(gather.axis, out.RankOf(0)))
+      Fail("ONNX gathers only along the first axis after the batch axes");
+    const Wire positions = AlongAxes(out, "Unsqueeze", IndicesOf(out, 1, DataType::kInt64), {-1});
+    return out.Finish(out.Op("GatherND", {out.Input(0), positions}, {{"batch_dims", batch}}));
+  }
   out.Finish(
       out.Op("Gather", {out.Input(0), IndicesOf(out, 1, kIndices)}, {{"axis", gather.axis}}));
 }
@@ -308,6 +314,11 @@ void WriteGather(Exporter& out) {
 void WriteGatherNd(Exporter& out) {
   if (out.operand(1).type.shape.back() == 0) Fail("ONNX's GatherND takes no empty positions");
   out.Finish(out.Op("GatherND", {out.Input(0), IndicesOf(out, 1, DataType::kInt64)}));
+}
+
+void WriteReplaceNd(Exporter& out) {
+  out.Finish(
+      out.Op("ScatterND", {out.Input(0), IndicesOf(out, 1, DataType::kInt64), out.Input(2)}));
 }
 
 void WriteEmbeddingLookup(Exporter& out) {
@@ -392,6 +403,7 @@ constexpr auto kMovementSpellings = std::to_array<Spelling>({
     {&ops::kBatchToSpaceNd, WriteSpaceBatch},
     {&ops::kGather, WriteGather},
     {&ops::kGatherNd, WriteGatherNd},
+    {&ops::kReplaceNd, WriteReplaceNd},
     {&ops::kEmbeddingLookup, WriteEmbeddingLookup},
     {&ops::kOneHot, WriteOneHot, {}, true},
     {&ops::kTile, WriteWithList, "Tile"},

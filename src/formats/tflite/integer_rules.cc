@@ -136,11 +136,11 @@ class FixedPointRewriter {
     return has_kernel ? type : DataType::kFloat32;
   }
 
-  // A float constant of one element is exactly one step from zero. Others would lose precision.
+  // A float constant of one element is exactly 64 steps from zero. Others would lose precision.
   std::optional<ValueId> QuantizedScalar(ValueId id, DataType dtype) {
     const Value& value = graph_.values[id];
     if (!value.is_constant() || value.type.shape.count() != 1) return std::nullopt;
-    const float scale = std::abs(value.values<float>()[0]);
+    const float scale = std::abs(value.values<float>()[0]) / 64;
     if (!std::isnormal(scale)) return std::nullopt;
     const auto steps = Quantization::PerTensor(scale, dtype == DataType::kUint8 ? 128 : 0);
     return graph_.Add(QuantizedConstant(value, {dtype, {}, steps}));
