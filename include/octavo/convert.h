@@ -19,6 +19,8 @@ struct ConvertOptions {
   // For the calibration runs.
   RunOptions run;
   Progress progress;
+  // Of the result. Samples are in the source model's layout.
+  IoLayout io_layout = IoLayout::kKeep;
 };
 
 struct ConvertResult {

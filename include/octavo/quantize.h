@@ -15,6 +15,8 @@ namespace octavo {
 enum class WeightType { kInt8, kInt4 };
 enum class ActivationType { kInt8, kUint8, kInt16 };
 enum class IoType { kFloat, kInteger };
+// kNhwc makes NCHW image inputs and outputs NHWC, which saves their transposes.
+enum class IoLayout { kKeep, kNhwc };
 
 enum class Effort {
   kFast,     // Ranges are the extremes, and weights go to the nearest step.
@@ -51,6 +53,8 @@ struct QuantizeOptions {
   std::optional<double> min_agreement;
   // The same samples and seed give the same model.
   uint64_t seed = 0;
+  // Of the result. Samples are in the source model's layout.
+  IoLayout io_layout = IoLayout::kKeep;
 };
 
 // A layer that has no integer form, and so still computes in float.

@@ -116,6 +116,9 @@ void BindOptions(nb::module_& module) {
   nb::enum_<IoType>(module, "IoType")
       .value("float", IoType::kFloat)
       .value("quantized", IoType::kInteger);
+  nb::enum_<IoLayout>(module, "IoLayout")
+      .value("keep", IoLayout::kKeep)
+      .value("nhwc", IoLayout::kNhwc);
 }
 
 void BindTensorInfo(nb::module_& module) {
@@ -180,18 +183,18 @@ nb::tuple WithWarnings(const Result& result, const RunOptions& run,
 
 nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
                         const RunOptions& run, WeightType weights, ActivationType activations,
-                        bool per_tensor, IoType io) {
+                        bool per_tensor, IoType io, IoLayout io_layout) {
   Dataset samples = OpenDataset(data, source.model().inputs(), preparation);
-  const QuantizeResult result = WithoutGil([&] {
-    return Quantize(source.model(), samples,
-                    {weights, activations, per_tensor, io, run, CheckSignals()});
-  });
+  QuantizeOptions options{weights, activations, per_tensor, io, run, CheckSignals()};
+  options.io_layout = io_layout;
+  const QuantizeResult result =
+      WithoutGil([&] { return Quantize(source.model(), samples, options); });
   return WithWarnings(result, run, samples.warnings());
 }
 
 nb::tuple ConvertModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
-                       const RunOptions& run, IoType io) {
-  const ConvertOptions options{io, run, CheckSignals()};
+                       const RunOptions& run, IoType io, IoLayout io_layout) {
+  const ConvertOptions options{io, run, CheckSignals(), io_layout};
   if (data.is_none()) {
     return WithWarnings(WithoutGil([&] { return Convert(source.model(), options); }), run, {});
   }
@@ -256,7 +259,8 @@ void BindFunctions(nb::module_& module) {
                                       .view());
              });
   module.def("quantize", QuantizeModel);
-  module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a);
+  module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a,
+             "io_layout"_a);
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
              "signature"_a, "labels"_a.none(), "class_names"_a.none(), "label_offset"_a.none());
   module.def("bench", BenchModel);

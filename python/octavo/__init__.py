@@ -73,6 +73,7 @@ def quantize(
     activations: Literal["int8", "uint8", "int16"] = "int8",
     per_tensor: bool = False,
     io: Literal["float", "quantized"] = "float",
+    io_layout: Literal["keep", "nhwc"] = "keep",
     samples: int | None = None,
     threads: int | None = None,
     kernels: str | None = None,
@@ -94,6 +95,7 @@ def quantize(
         _choose("activations", _native.ActivationType, activations),
         per_tensor,
         _choose("io", _native.IoType, io),
+        _choose("io_layout", _native.IoLayout, io_layout),
     )
     _warn(messages)
     return quantized
@@ -104,6 +106,7 @@ def convert(
     data: Data | None = None,
     *,
     io: Literal["float", "quantized"] = "float",
+    io_layout: Literal["keep", "nhwc"] = "keep",
     samples: int | None = None,
     threads: int | None = None,
     kernels: str | None = None,
@@ -122,6 +125,7 @@ def convert(
         _data.data_options(samples, preparation),
         run,
         _choose("io", _native.IoType, io),
+        _choose("io_layout", _native.IoLayout, io_layout),
     )
     _warn(messages)
     return converted

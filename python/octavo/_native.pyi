@@ -77,6 +77,10 @@ class ActivationType(enum.Enum):
     uint8 = ...
     int16 = ...
 
+class IoLayout(enum.Enum):
+    keep = ...
+    nhwc = ...
+
 class IoType(enum.Enum):
     float = ...
     quantized = ...
@@ -98,10 +102,16 @@ def quantize(
     activations: ActivationType,
     per_tensor: bool,
     io: IoType,
+    io_layout: IoLayout,
     /,
 ) -> tuple[Model, list[str]]: ...
 def convert(
-    model: Model, data: _Data | None, preparation: DataOptions, run: RunOptions, io: IoType
+    model: Model,
+    data: _Data | None,
+    preparation: DataOptions,
+    run: RunOptions,
+    io: IoType,
+    io_layout: IoLayout,
 ) -> tuple[Model, list[str]]: ...
 def evaluate(
     model: Model,

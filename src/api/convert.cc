@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/calibration_feed.h"
+#include "api/io_layout.h"
 #include "api/model_access.h"
 #include "base/error.h"
 #include "formats/saving.h"
@@ -49,7 +50,7 @@ class ConversionJob {
   ConvertResult Finish() {
     if (IsAlreadyQuantized()) {
       if (options_.io == IoType::kInteger) result_.model = WithIntegerIo();
-      return std::move(result_);
+      return Result();
     }
     if (!graph_) Start(DefaultSample());
     if (!result_.learned_ranges && options_.io == IoType::kInteger) {
@@ -60,10 +61,15 @@ class ConversionJob {
     Module converted = module_;
     converted.graphs[0] = result_.learned_ranges ? IntegerGraph() : *graph_;
     result_.model = ModelAccess::Wrap(std::move(converted));
-    return std::move(result_);
+    return Result();
   }
 
  private:
+  ConvertResult Result() {
+    result_.model = WithIoLayout(result_.model, options_.io_layout);
+    return std::move(result_);
+  }
+
   // Such a model keeps its nodes and scales.
   bool IsAlreadyQuantized() const {
     return std::ranges::any_of(original_.values,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/calibration_feed.h"
+#include "api/io_layout.h"
 #include "api/model_access.h"
 #include "api/post_training.h"
 #include "base/error.h"
@@ -84,7 +85,9 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
 }
 
 QuantizeResult Quantize(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
-  return ToQuantizeResult(model, QuantizeToDraft(model, samples, options));
+  QuantizeResult result = ToQuantizeResult(model, QuantizeToDraft(model, samples, options));
+  result.model = WithIoLayout(result.model, options.io_layout);
+  return result;
 }
 
 }  // namespace octavo

@@ -64,6 +64,11 @@ void AddIoType(Command& command, IoType& io) {
                  {{"float", IoType::kFloat}, {"quantized", IoType::kInteger}}, io);
 }
 
+void AddIoLayout(Command& command, IoLayout& layout) {
+  command.Choice("--io-layout", "nhwc makes NCHW inputs and outputs NHWC (default: keep)",
+                 {{"keep", IoLayout::kKeep}, {"nhwc", IoLayout::kNhwc}}, layout);
+}
+
 void AddResultForm(Command& command, QuantizeOptions& options) {
   command.Group("The result");
   command.Choice("--weights", "The type of weights (default: int8)",
@@ -76,6 +81,7 @@ void AddResultForm(Command& command, QuantizeOptions& options) {
   command.Flag("--per-tensor", "One scale for each weight tensor, not each channel",
                options.per_tensor);
   AddIoType(command, options.io);
+  AddIoLayout(command, options.io_layout);
 }
 
 }  // namespace octavo::cli

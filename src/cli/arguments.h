@@ -31,6 +31,7 @@ void AddData(Command& command, Arguments& arguments, bool required = true);
 void AddPreparation(Command& command, DataOptions& options);
 void AddRunning(Command& command, RunOptions& options);
 void AddIoType(Command& command, IoType& io);
+void AddIoLayout(Command& command, IoLayout& layout);
 // The types and layout of a quantized model.
 void AddResultForm(Command& command, QuantizeOptions& options);
 

@@ -8,11 +8,13 @@ namespace {
 
 struct ConvertArguments : Arguments {
   IoType io = IoType::kFloat;
+  IoLayout io_layout = IoLayout::kKeep;
 };
 
 void ConvertCommand(const ConvertArguments& arguments) {
   const Model model = LoadForWriting(arguments);
-  const ConvertOptions settings{.io = arguments.io, .run = arguments.run};
+  const ConvertOptions settings{
+      .io = arguments.io, .run = arguments.run, .io_layout = arguments.io_layout};
   ConvertResult result = WithProgress(settings, [&](const ConvertOptions& options) {
     if (arguments.data.empty()) return Convert(model, options);
     Dataset samples(arguments.data, model.inputs(), arguments.preparation);
@@ -40,6 +42,7 @@ void AddConvert(CLI::App& program) {
   command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
       .Required();
   AddIoType(command, arguments.io);
+  AddIoLayout(command, arguments.io_layout);
   command.Group("For tensors without a learned range");
   AddData(command, arguments, false);
   AddPreparation(command, arguments.preparation);

@@ -1,5 +1,6 @@
 #include "octavo/quantize.h"
 
+#include "api/io_layout.h"
 #include "cli/commands.h"
 #include "cli/results.h"
 
@@ -12,14 +13,17 @@ struct QuantizeArguments : Arguments {
 
 constexpr int64_t kComparedSamples = 200;
 
-// Reloads the written file, so that the figures are those that its users will get.
-summary::Comparison CompareWritten(const Model& original, const Arguments& arguments) {
+// Reloads the written file, so that the figures are those that its users will get. If that takes
+// another layout than the samples', `quantized` stands in for it.
+summary::Comparison CompareWritten(const Model& original, const Model& quantized,
+                                   const QuantizeArguments& arguments) {
   DataOptions few = arguments.preparation;
   few.samples = std::min(few.samples.value_or(kComparedSamples), kComparedSamples);
   Dataset samples(arguments.data, original.inputs(), few);
   ProgressBar bar;
-  return summary::Compare(original, Model::Load(arguments.output), samples, arguments.run,
-                          bar.callback());
+  const bool keeps = arguments.quantize.io_layout == IoLayout::kKeep;
+  return summary::Compare(original, keeps ? Model::Load(arguments.output) : quantized, samples,
+                          arguments.run, bar.callback());
 }
 
 LayerPrecision ParseLayerPrecision(const std::string& text) {
@@ -55,15 +59,16 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
   Dataset samples(arguments.data, model.inputs(), arguments.preparation);
   const QuantizeResult result = WithProgress(arguments.quantize, [&](QuantizeOptions& options) {
     options.run = arguments.run;
+    options.io_layout = IoLayout::kKeep;
     return Quantize(model, samples, options);
   });
-  result.model.Save(arguments.output);
+  WithIoLayout(result.model, arguments.quantize.io_layout).Save(arguments.output);
 
   summary::Quantization report{.path = arguments.output.string(),
                                .calibration_samples = samples.samples_read(),
                                .float_bytes = std::filesystem::file_size(arguments.model),
                                .quantized_bytes = std::filesystem::file_size(arguments.output),
-                               .comparison = CompareWritten(model, arguments),
+                               .comparison = CompareWritten(model, result.model, arguments),
                                .float_layers = result.float_layers,
                                .warnings = samples.warnings()};
   report.warnings.insert(report.warnings.end(), result.warnings.begin(), result.warnings.end());
