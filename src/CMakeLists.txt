@@ -33,14 +33,16 @@ octavo_layer(formats USES passes)
 octavo_schema(octavo_formats formats/tflite/schema.fbs)
 target_include_directories(octavo_formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 octavo_layer(runtime USES passes kernels)
-octavo_layer(quantize USES formats runtime)
-octavo_layer(train USES quantize)
 octavo_layer(data USES numerics LIBRARIES ${codecs})
-octavo_layer(api USES data train)
-octavo_layer(summary USES api LIBRARIES nlohmann_json::nlohmann_json)
+octavo_layer(quantize USES data formats runtime)
+octavo_layer(train USES quantize)
+octavo_layer(api USES train)
+octavo_layer(report USES api)
+octavo_layer(summary USES report LIBRARIES nlohmann_json::nlohmann_json)
 
-# The C++ library. Only api and base define what it exports.
-add_library(octavo SHARED $<TARGET_OBJECTS:octavo_api> $<TARGET_OBJECTS:octavo_base>)
+# The C++ library. Only report, api and base define what it exports.
+add_library(octavo SHARED $<TARGET_OBJECTS:octavo_report> $<TARGET_OBJECTS:octavo_api>
+            $<TARGET_OBJECTS:octavo_base>)
 add_library(octavo::octavo ALIAS octavo)
 target_link_libraries(octavo PUBLIC $<BUILD_INTERFACE:octavo_headers> PRIVATE octavo_api)
 target_compile_features(octavo PUBLIC cxx_std_20)

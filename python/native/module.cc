@@ -11,7 +11,9 @@
 #include "native/loaded_model.h"
 #include "native/range_ops.h"
 #include "octavo/octavo.h"
+#include "report/model_pair.h"
 #include "summary/json.h"
+#include "summary/page.h"
 
 // _native.pyi lists what is bound here, and the package's Python files give it its public form.
 namespace octavo::python {
@@ -216,6 +218,22 @@ std::string EvaluateModel(const LoadedModel& source, nb::handle data,
   return WithoutGil([&] { return summary::ToJson(Evaluate(session, samples, options)); });
 }
 
+std::string CompareModels(const LoadedModel& original, const LoadedModel& quantized,
+                          nb::handle data, const DataOptions& preparation, const RunOptions& run,
+                          std::optional<int64_t> layer_samples,
+                          const std::vector<std::string>& paths,
+                          const std::optional<fs::path>& page) {
+  Dataset samples = OpenDataset(data, original.model().inputs(), preparation);
+  return WithoutGil([&] {
+    const report::Findings findings =
+        report::Examine({original.model(), paths.at(0), original.FileBytes()},
+                        {quantized.model(), paths.at(1), quantized.FileBytes()},
+                        {paths.at(2), preparation}, samples, {layer_samples, run, CheckSignals()});
+    if (page) summary::WritePage(findings, *page);
+    return summary::ToJson(findings);
+  });
+}
+
 std::string BenchModel(const LoadedModel& source, const nb::list& arrays, const RunOptions& run,
                        const std::string& signature, std::optional<int64_t> runs, bool profile) {
   BenchOptions options{.runs = runs,
@@ -263,6 +281,11 @@ void BindFunctions(nb::module_& module) {
              "io_layout"_a);
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
              "signature"_a, "labels"_a.none(), "class_names"_a.none(), "label_offset"_a.none());
+  module.def("is_narrower", [](const LoadedModel& a, const LoadedModel& b) {
+    return report::IsNarrower(a.model(), b.model());
+  });
+  module.def("compare", CompareModels, "original"_a, "quantized"_a, "data"_a, "preparation"_a,
+             "run"_a, "layer_samples"_a.none(), "paths"_a, "page"_a.none());
   module.def("bench", BenchModel);
   module.def("inspect", [](const LoadedModel& source, const std::string& signature) {
     return summary::ToJson(Inspect(source.model(), signature), source.FileBytes());

@@ -30,6 +30,7 @@ __all__ = [
     "TensorInfo",
     "available_kernels",
     "bench",
+    "compare",
     "convert",
     "eval",
     "inspect",
@@ -157,6 +158,44 @@ def eval(
             _data.label_source(labels),
             class_names,
             label_offset,
+        )
+    )
+    _warn(report["warnings"])
+    return report
+
+
+def compare(
+    a: Model | Path | bytes,
+    b: Model | Path | bytes,
+    data: Data,
+    *,
+    html: Path | None = None,
+    samples: int | None = None,
+    layer_samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> dict[str, Any]:
+    """Shows where a quantized model lost accuracy. Returns what `octavo compare --json` prints.
+
+    `a` and `b` are a float model and any quantized form of it, in either order. `data` is as for
+    `quantize`, and is for the float model. `html` names a page to write.
+    """
+    original, run = _open(a, threads, kernels, max_memory)
+    quantized, _ = _open(b, threads, kernels, max_memory)
+    if _native.is_narrower(original, quantized):
+        original, quantized, a, b = quantized, original, b, a
+    report = _parse(
+        _native.compare(
+            original,
+            quantized,
+            _data.sample_source(data, original.inputs),
+            _data.data_options(samples, preparation),
+            run,
+            layer_samples,
+            [os.fsdecode(x) if isinstance(x, str | os.PathLike) else "" for x in (a, b, data)],
+            html,
         )
     )
     _warn(report["warnings"])

@@ -123,6 +123,17 @@ def evaluate(
     class_names: _Path | None,
     label_offset: int | None,
 ) -> str: ...
+def is_narrower(a: Model, b: Model, /) -> bool: ...
+def compare(
+    original: Model,
+    quantized: Model,
+    data: _Data,
+    preparation: DataOptions,
+    run: RunOptions,
+    layer_samples: int | None,
+    paths: list[str],
+    page: _Path | None,
+) -> str: ...
 def bench(
     model: Model,
     inputs: list[ArrayLike],

@@ -10,11 +10,12 @@ void AddQuantize(CLI::App& program);
 void AddConvert(CLI::App& program);
 void AddRun(CLI::App& program);
 void AddEval(CLI::App& program);
+void AddCompare(CLI::App& program);
 void AddBench(CLI::App& program);
 void AddInspect(CLI::App& program);
 
 // In the order of the help.
-inline constexpr std::array kCommands = {AddQuantize, AddConvert, AddRun,
-                                         AddEval,     AddBench,   AddInspect};
+inline constexpr std::array kCommands = {AddQuantize, AddConvert, AddRun,    AddEval,
+                                         AddCompare,  AddBench,   AddInspect};
 
 }  // namespace octavo::cli

@@ -50,7 +50,7 @@ Json OutputJson(const Output& output) {
   return json;
 }
 
-Json NoiseJson(const OutputNoise& output) {
+Json NoiseJson(const OutputComparison& output) {
   return {{"name", output.name}, {"sqnr_db", output.sqnr_db}};
 }
 
@@ -80,6 +80,37 @@ Json OperatorJson(const OperatorCount& kind) {
 
 Json LayerJson(const LayerInfo& layer) {
   return {{"op", layer.op}, {"inputs", layer.inputs}, {"outputs", List(layer.outputs, TensorJson)}};
+}
+
+Json ComparedLayerJson(const LayerComparison& layer) {
+  return {{"name", layer.name},
+          {"quantized_name", layer.quantized_name},
+          {"op", layer.op},
+          {"matched_by", layer.matched_by},
+          {"reads", layer.reads},
+          {"shape", ShapeJson(layer.shape)},
+          {"activations", ToString(layer.activations)},
+          {"weights", layer.weights.empty() ? Json() : Json(layer.weights)},
+          {"per_tensor", layer.per_tensor},
+          {"rescaled", layer.rescaled},
+          {"own_sqnr_db", layer.own_sqnr_db},
+          {"output_sqnr_db", layer.output_sqnr_db},
+          {"output_agreement", OrNull(layer.output_agreement)},
+          {"seconds", layer.seconds},
+          {"range", layer.range ? Json{layer.range->lowest, layer.range->highest} : Json()},
+          {"clipped", layer.clipped},
+          {"values", {layer.values.lowest, layer.values.highest}},
+          {"histogram", layer.histogram}};
+}
+
+Json UnmatchedJson(const UnmatchedLayer& layer) {
+  return {{"name", layer.name},
+          {"op", layer.op},
+          {"model", layer.in_float_model ? "float" : "quantized"}};
+}
+
+Json SuggestionJson(const report::Suggestion& suggestion) {
+  return {{"reason", suggestion.reason}, {"command", suggestion.command}};
 }
 
 }  // namespace
@@ -112,6 +143,32 @@ std::string ToJson(const Conversion& conversion) {
                {"calibration_samples", result.samples},
                {"float_layers", List(result.float_layers, FloatLayerJson)},
                {"warnings", result.warnings}});
+}
+
+std::string ToJson(const report::Findings& findings) {
+  const Comparison& comparison = findings.comparison;
+  Json layers = List(comparison.layers, ComparedLayerJson);
+  for (size_t rank = 0; rank < layers.size(); ++rank) {
+    const size_t index = findings.ranking[rank];
+    layers[index]["harm"] = findings.harm[index];
+    layers[index]["rank"] = rank + 1;
+  }
+  const bool any_harm = !layers.empty() && findings.harm[findings.ranking[0]] > 0;
+  return Dump({{"float_path", findings.original.path},
+               {"quantized_path", findings.quantized.path},
+               {"float_bytes", findings.original.bytes},
+               {"quantized_bytes", findings.quantized.bytes},
+               {"float_seconds", comparison.float_seconds},
+               {"quantized_seconds", comparison.quantized_seconds},
+               {"samples", comparison.samples},
+               {"top1_agreement", OrNull(comparison.agreement)},
+               {"outputs", List(comparison.outputs, NoiseJson)},
+               {"most_harmful_layer", any_harm ? layers[findings.ranking[0]]["name"] : Json()},
+               {"layer_samples", comparison.layer_samples},
+               {"layers", layers},
+               {"unmatched", List(comparison.unmatched, UnmatchedJson)},
+               {"suggestions", List(findings.suggestions, SuggestionJson)},
+               {"warnings", comparison.warnings}});
 }
 
 std::string ToJson(const Evaluation& evaluation) {

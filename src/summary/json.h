@@ -7,6 +7,7 @@
 #include "octavo/bench.h"
 #include "octavo/evaluate.h"
 #include "octavo/inspect.h"
+#include "report/findings.h"
 #include "summary/comparison.h"
 #include "summary/run_summary.h"
 
@@ -16,6 +17,7 @@ namespace octavo::summary {
 std::string ToJson(const std::vector<Output>& outputs);
 std::string ToJson(const Quantization& quantization);
 std::string ToJson(const Conversion& conversion);
+std::string ToJson(const report::Findings& findings);
 std::string ToJson(const Evaluation& evaluation);
 std::string ToJson(const Benchmark& benchmark);
 std::string ToJson(const Inspection& inspection, uint64_t file_bytes);

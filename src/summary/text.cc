@@ -7,31 +7,17 @@
 
 #include "base/format.h"
 #include "data/scores.h"
+#include "summary/findings.h"
 #include "summary/table.h"
+#include "summary/wording.h"
 
 namespace octavo::summary {
 namespace {
 
 constexpr size_t kMostRowsShown = 10;
-constexpr std::string_view kIndent = "  ";
-
-std::string Duration(double seconds) {
-  if (seconds < 1e-4) return Format("{:.1f} us", seconds * 1e6);
-  return seconds < 1 ? Format("{:.3f} ms", seconds * 1e3) : Format("{:.2f} s", seconds);
-}
-
-std::string Percent(double share) { return Format("{:.2f}%", 100 * share); }
-
-std::string Counted(int64_t count, std::string_view noun) {
-  return Format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string AndMore(size_t rows) {
   return rows > kMostRowsShown ? Format("{}and {} more\n", kIndent, rows - kMostRowsShown) : "";
-}
-
-std::string Section(std::string_view title, const Table& table, std::string_view alignment) {
-  return table.empty() ? "" : Format("\n{}\n{}", title, Render(table, alignment, kIndent));
 }
 
 std::string Scale(const TensorInfo& tensor) {
@@ -161,33 +147,12 @@ std::string ToText(const std::vector<Output>& outputs) {
 
 std::string ToText(const Quantization& quantization) {
   const Comparison& comparison = quantization.comparison;
-  const double shrinkage =
-      static_cast<double>(quantization.float_bytes) / quantization.quantized_bytes;
-  const double speedup = comparison.float_seconds / comparison.quantized_seconds;
-  const auto factor = [](double ratio, std::string_view better, std::string_view worse) {
-    return Format("{:.1f}x {}", std::max(ratio, 1 / ratio), ratio >= 1 ? better : worse);
-  };
   std::string text = Format("Wrote {}, calibrated on {}.\n\n", quantization.path,
                             Counted(quantization.calibration_samples, "sample"));
-  text +=
-      Render({{"", "float", "quantized"},
-              {"size", FormatBytes(quantization.float_bytes),
-               FormatBytes(quantization.quantized_bytes), factor(shrinkage, "smaller", "larger")},
-              {"time", Duration(comparison.float_seconds), Duration(comparison.quantized_seconds),
-               factor(speedup, "faster", "slower")}},
-             "<>><", kIndent);
-
-  Table closeness;
-  if (comparison.agreement)
-    closeness.push_back({"top-1 agreement", Percent(*comparison.agreement)});
-  for (const OutputNoise& output : comparison.outputs) {
-    closeness.push_back({"SQNR",
-                         output.sqnr_db == INFINITY ? "exact" : Format("{:.1f} dB", output.sqnr_db),
-                         Escaped(output.name)});
-  }
-  text += Section(Format("Against the float model, on {} of the same data",
-                         Counted(comparison.samples, "sample")),
-                  closeness, "<><");
+  text += Costs(quantization.float_bytes, quantization.quantized_bytes, comparison);
+  text += Closeness(Format("Against the float model, on {} of the same data",
+                           Counted(comparison.samples, "sample")),
+                    comparison);
 
   return text + LeftInFloat(quantization.float_layers);
 }

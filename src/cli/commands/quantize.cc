@@ -3,6 +3,7 @@
 #include "api/io_layout.h"
 #include "cli/commands.h"
 #include "cli/results.h"
+#include "report/compare.h"
 
 namespace octavo::cli {
 namespace {
@@ -15,15 +16,15 @@ constexpr int64_t kComparedSamples = 200;
 
 // Reloads the written file, so that the figures are those that its users will get. If that takes
 // another layout than the samples', `quantized` stands in for it.
-summary::Comparison CompareWritten(const Model& original, const Model& quantized,
-                                   const QuantizeArguments& arguments) {
+Comparison CompareWritten(const Model& original, const Model& quantized,
+                          const QuantizeArguments& arguments) {
   DataOptions few = arguments.preparation;
   few.samples = std::min(few.samples.value_or(kComparedSamples), kComparedSamples);
   Dataset samples(arguments.data, original.inputs(), few);
   ProgressBar bar;
   const bool keeps = arguments.quantize.io_layout == IoLayout::kKeep;
-  return summary::Compare(original, keeps ? Model::Load(arguments.output) : quantized, samples,
-                          arguments.run, bar.callback());
+  return report::CompareBriefly(original, keeps ? Model::Load(arguments.output) : quantized,
+                                samples, arguments.run, bar.callback());
 }
 
 LayerPrecision ParseLayerPrecision(const std::string& text) {

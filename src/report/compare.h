@@ -1,0 +1,11 @@
+#pragma once
+
+#include "octavo/compare.h"
+
+namespace octavo::report {
+
+// The outputs and the speed alone, in about a second: a slow model is given only the first samples.
+Comparison CompareBriefly(const Model& original, const Model& quantized, Dataset& samples,
+                          const RunOptions& run, const Progress& progress);
+
+}  // namespace octavo::report
