@@ -17,7 +17,7 @@ constexpr double kLabelHeight = 20;
 constexpr int kMostTicks = 5;
 constexpr size_t kMostLayerLabels = 10;
 // Beyond these, an SQNR is drawn at the chart's edge.
-constexpr Interval kDrawnSqnr{-20, 80};
+constexpr Interval kDrawnSqnr{-20, 100};
 
 // A vertical axis that includes zero, with round steps.
 class Axis {
@@ -129,23 +129,28 @@ std::string TimeChart(const report::Findings& findings) {
 
 std::string SqnrChart(const report::Findings& findings) {
   const std::vector<LayerComparison>& layers = findings.comparison.layers;
+  // A float layer's SQNR would squeeze all others to the bottom.
+  const auto is_drawn = [](const LayerComparison& layer) {
+    return layer.own_sqnr_db < kDrawnSqnr.highest;
+  };
   const auto drawn = [](double sqnr_db) {
     return std::clamp(sqnr_db, kDrawnSqnr.lowest, kDrawnSqnr.highest);
   };
-  Interval all;
+  Interval all{0, 10};
   for (const LayerComparison& layer : layers) {
-    for (const double value : {drawn(layer.own_sqnr_db), drawn(layer.output_sqnr_db)}) {
-      all = {std::min(all.lowest, value), std::max(all.highest, value)};
-    }
+    if (!is_drawn(layer)) continue;
+    const auto [lower, higher] = std::minmax(layer.own_sqnr_db, layer.output_sqnr_db);
+    all = {std::min(all.lowest, drawn(lower)), std::max(all.highest, drawn(higher))};
   }
   const Axis axis(all);
   return ColumnChart(findings, "Each layer's SQNR", axis, " dB", [&](const Column& column) {
     const LayerComparison& layer = layers[column.layer];
+    if (!is_drawn(layer)) return std::string();
     return Format(R"(<line class="stem" x1="{0:.3f}%" x2="{0:.3f}%" y1="{1:.1f}" y2="{2:.1f}"/>)"
-                  R"(<circle class="own" cx="{0:.3f}%" cy="{1:.1f}" r="{3}"/>)"
-                  R"(<circle class="harm" cx="{0:.3f}%" cy="{2:.1f}" r="{3}"/>)",
+                  R"(<circle class="own" cx="{0:.3f}%" cy="{1:.1f}" r="{3:.1f}"/>)"
+                  R"(<circle class="harm" cx="{0:.3f}%" cy="{2:.1f}" r="{3:.1f}"/>)",
                   column.centre(), axis.Y(drawn(layer.own_sqnr_db)),
-                  axis.Y(drawn(layer.output_sqnr_db)), std::clamp(column.width, 2.0, 4.0));
+                  axis.Y(drawn(layer.output_sqnr_db)), std::clamp(column.width, 2.5, 4.0));
   });
 }
 

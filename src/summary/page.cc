@@ -16,6 +16,11 @@ namespace {
 
 using report::Findings;
 
+// The histograms of this many layers come before the advice.
+constexpr size_t kFeaturedLayers = 4;
+// With more layers, each chart takes the page's whole width.
+constexpr size_t kMostNarrowColumns = 40;
+
 // The parts of all these are HTML already.
 std::string Note(const std::string& html) { return Format(R"(<p class="note">{}</p>)", html); }
 
@@ -89,7 +94,7 @@ std::string Charts(const Findings& findings) {
                          R"(<span class="own">&#9675;</span> At the layer's own)",
                          SqnrChart(findings)) +
                    chart("Time", "Of the quantized layer, run alone", TimeChart(findings)),
-               "charts");
+               findings.harm.size() > kMostNarrowColumns ? "" : "charts");
 }
 
 std::string SuggestionCards(const Findings& findings) {
@@ -104,27 +109,27 @@ std::string SuggestionCards(const Findings& findings) {
 std::string LayerTable(const Findings& findings) {
   const bool classifies = findings.comparison.agreement.has_value();
   std::string rows = Format(
-      R"(<tr><th>#<th class="name">Layer<th>Harm<th>Output SQNR{}<th>Own SQNR<th>Clipped)"
-      R"(<th>Time<th class="word">Operator<th class="word">Types<th class="word">Matched by)",
+      R"(<tr><th>#<th class="name">Layer<th>Harm<th>Output SQNR{}<th>Own SQNR<th>Clipped<th>Time)",
       classifies ? "<th>Agreement" : "");
   for (const size_t index : findings.ranking) {
     const LayerComparison& layer = findings.comparison.layers[index];
     rows += Format(
         "\n"
-        R"(<tr><td><a href="#layer-{0}">{0}</a><td class="name">{1}<td>{2:.1f}%)"
-        R"(<span class="share" style="--share:{2:.1f}%"></span><td>{3}{4}<td>{5}<td>{6}<td>{7})"
-        R"(<td class="word">{8}<td class="word">{9}<td class="word">{10})",
-        index + 1, NameHtml(layer.name), 100 * findings.harm[index], Decibels(layer.output_sqnr_db),
+        R"(<tr><td><a href="#layer-{0}">{0}</a><td class="name">{1}{2}<td>{3:.1f}%)"
+        R"(<span class="share" style="--share:{3:.1f}%"></span><td>{4}{5}<td>{6}<td>{7}<td>{8})",
+        index + 1, NameHtml(layer.name),
+        Note(Format("{}, {}, matched by {}", layer.op, Types(layer), layer.matched_by)),
+        100 * findings.harm[index], Decibels(layer.output_sqnr_db),
         classifies ? "<td>" + Percent(layer.output_agreement.value_or(0)) : "",
         Decibels(layer.own_sqnr_db), layer.range ? Percent(layer.clipped) : "",
-        Duration(layer.seconds), layer.op, Types(layer), layer.matched_by);
+        Duration(layer.seconds));
   }
   return ScrollingTable(rows);
 }
 
-std::string HistogramCards(const Findings& findings) {
+std::string HistogramCards(const Findings& findings, std::span<const size_t> layers) {
   std::string cards;
-  for (const size_t index : findings.ranking) {
+  for (const size_t index : layers) {
     const LayerComparison& layer = findings.comparison.layers[index];
     const std::string facts =
         Format("{:.1f}% of the noise{}{}", 100 * findings.harm[index],
@@ -153,17 +158,21 @@ std::string PageBody(const Findings& findings) {
   const Comparison& comparison = findings.comparison;
   std::string advice = Chapter("What to try next", "", SuggestionCards(findings));
   if (comparison.layers.empty()) return advice;
+  const std::span<const size_t> ranking = findings.ranking;
+  const size_t featured = std::min(ranking.size(), kFeaturedLayers);
   return Chapter(
              "Where the accuracy went",
              Format("Each layer is quantized alone, with the rest of the model in float, on {}.",
                     Counted(comparison.layer_samples, "sample")),
              Charts(findings)) +
-         advice + Chapter("Layers", "The most harmful first.", LayerTable(findings)) +
          Chapter(
-             "Values against the chosen range",
-             R"(The float model's results, counted on a logarithmic scale. The range is shaded, )"
+             "The most harmful layers",
+             R"(Their float results, counted on a logarithmic scale. The chosen range is shaded, )"
              R"(and what it clips is <span class="harm">orange</span>.)",
-             HistogramCards(findings));
+             HistogramCards(findings, ranking.first(featured))) +
+         advice + Chapter("All layers", "The most harmful first.", LayerTable(findings)) +
+         Chapter("Values of the other layers", "",
+                 HistogramCards(findings, ranking.subspan(featured)));
 }
 
 }  // namespace
