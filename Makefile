@@ -99,7 +99,7 @@ deb: build
 	@scripts/install-packages $(DEB_PACKAGES)
 	scripts/collect-licences $(HEADER_PACKAGES) > build/third-party-licences.txt
 	cmake build -DOCTAVO_LICENCES="$(CURDIR)/build/third-party-licences.txt"
-	cmake --build build -j $(JOBS) --target octavo octavo_c
+	cmake --build build -j $(JOBS) --target liboctavo.so liboctavo_c.so
 	cpack --config build/CPackConfig.cmake -B build/deb
 	mkdir -p dist && mv build/deb/*.deb dist
 
