@@ -253,9 +253,18 @@ class OpenShapes {
       removed = slice.shrink_axis_mask;
     }
     std::optional<std::vector<Shape>> probed;
-    for (const int64_t stand_in : {1, 24, 240}) {
-      if (!probed) probed = facts_.Probe(node_, stand_in);
+    int64_t stand_in = 0;
+    for (const int64_t size : {1, 24, 240}) {
+      if (probed) break;
+      stand_in = size;
+      probed = facts_.Probe(node_, stand_in);
     }
+    // With stride 1, a window that keeps one size keeps all.
+    const auto slides = [&](int axis) {
+      const ops::Window* window = FindWindow(node_);
+      return window != nullptr && probed && HasFixedParameters() && (axis == 1 || axis == 2) &&
+             window->stride[axis - 1] == 1 && (*probed)[0][axis] == stand_in;
+    };
     Need(probed || removed == 0);
     std::vector<Sizes> shapes(node_.outputs.size());
     for (size_t index = 0; index < shapes.size(); ++index) {
@@ -265,7 +274,7 @@ class OpenShapes {
         if (probed && data[axis].is_fixed() && HasFixedParameters()) {
           sizes.push_back({(*probed)[index][static_cast<int>(sizes.size())]});
         } else {
-          sizes.push_back(KeepsAxis(axis) ? data[axis] : facts_.Unknown());
+          sizes.push_back(KeepsAxis(axis) || slides(axis) ? data[axis] : facts_.Unknown());
         }
       }
     }

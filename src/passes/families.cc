@@ -71,6 +71,14 @@ bool IsImageOperator(const Node& node) {
 
 bool IsJoin(const Node& node) { return IsAnyOf(node, {&ops::kConcatenation, &ops::kPack}); }
 
+ops::Window* FindWindow(Node& node) {
+  if (auto* pool = std::any_cast<ops::Pool>(&node.attributes)) return &pool->window;
+  auto* convolution = std::any_cast<ops::Convolution>(&node.attributes);
+  return convolution != nullptr ? &convolution->window : nullptr;
+}
+
+const ops::Window* FindWindow(const Node& node) { return FindWindow(const_cast<Node&>(node)); }
+
 size_t DataSlot(const Node& node) { return IsAnyOf(node, {&ops::kSplit, &ops::kFill}) ? 1 : 0; }
 
 bool IsPlanningSlot(const Node& node, size_t slot) {

@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "ops/op.h"
+#include "ops/window.h"
 
 // Kinds of node that passes treat alike.
 namespace octavo {
@@ -21,6 +22,10 @@ bool IsReshaping(const Node& node);
 bool IsImageOperator(const Node& node);
 // Every operand is a part of the result, along ops::AlongAxis.
 bool IsJoin(const Node& node);
+
+// The window of a convolution or a pool. Null for any other node.
+ops::Window* FindWindow(Node& node);
+const ops::Window* FindWindow(const Node& node);
 
 // The operand that holds the data, as opposed to axes, sizes or weights.
 size_t DataSlot(const Node& node);

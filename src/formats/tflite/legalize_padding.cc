@@ -9,27 +9,21 @@
 #include "ops/arithmetic.h"
 #include "ops/binary.h"
 #include "ops/conversion.h"
-#include "ops/convolution.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/repeat.h"
 #include "ops/slice.h"
 #include "ops/transposed_convolution.h"
 #include "passes/clamps.h"
+#include "passes/families.h"
 
 namespace octavo::tflite {
 namespace {
 
-ops::Window* WindowIn(std::any& attributes) {
-  if (auto* pool = std::any_cast<ops::Pool>(&attributes)) return &pool->window;
-  auto* convolution = std::any_cast<ops::Convolution>(&attributes);
-  return convolution != nullptr ? &convolution->window : nullptr;
-}
-
 class PaddingSpeller {
  public:
   PaddingSpeller(Rewriter& graph, const Node& node)
-      : graph_(graph), node_(node), changed_(node), window_(*WindowIn(changed_.attributes)) {
+      : graph_(graph), node_(node), changed_(node), window_(*FindWindow(changed_)) {
     const auto* pool = std::any_cast<ops::Pool>(&node.attributes);
     const Facts& facts = graph.facts();
     const ValueId weights = node.has_input(1) ? node.inputs[1] : kAbsent;
@@ -176,8 +170,7 @@ class PaddingSpeller {
 }  // namespace
 
 bool HasExplicitPadding(const Node& node) {
-  std::any attributes = node.attributes;
-  const ops::Window* window = WindowIn(attributes);
+  const ops::Window* window = FindWindow(node);
   return window != nullptr && window->padding == ops::Padding::kExplicit;
 }
 
