@@ -16,6 +16,7 @@ import numpy as np
 TESTS = Path(__file__).resolve().parents[1] / "tests" / "python"
 sys.path.append(str(TESTS))
 
+from one_operator import Operator  # noqa: E402
 from operator_cases import CASES  # noqa: E402
 from tflite_builder import pack  # noqa: E402
 
@@ -28,11 +29,25 @@ TARGETS = {
 }
 
 
+def empty_inputs(operator: Operator, rng: np.random.Generator) -> None:
+    """Gives each input an axis of size 0 and another that is huge, which mutation rarely finds."""
+    empty, huge = rng.integers(12, size=2)
+    for operand in operator.operands:
+        if operand and not operand.constant and (sizes := list(operand.values.shape)):
+            sizes[huge % len(sizes)] = 1 << 24
+            sizes[empty % len(sizes)] = 0
+            operand.values = np.empty(sizes, operand.values.dtype)
+
+
 def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
     """The extension and content of each."""
     for make in CASES.values():
         for seed in range(4):
-            yield ".tflite", pack(make(np.random.default_rng(seed)).model())
+            rng = np.random.default_rng(seed)
+            operator = make(rng)
+            yield ".tflite", pack(operator.model())
+            empty_inputs(operator, rng)
+            yield ".tflite", pack(operator.model())
     for path in [*files.rglob("*"), *TESTS.glob("range_cases/*.pb")]:
         if path.is_file() and path.stat().st_size <= LARGEST_SEED:
             yield path.suffix.lower(), path.read_bytes()
