@@ -10,6 +10,7 @@
 #include "native/arrays.h"
 #include "native/loaded_model.h"
 #include "native/range_ops.h"
+#include "native/rewrite.h"
 #include "octavo/octavo.h"
 #include "report/model_pair.h"
 #include "summary/json.h"
@@ -307,4 +308,5 @@ NB_MODULE(_native, module) {
   BindModel(module);
   BindFunctions(module);
   BindRangeOperators(module);
+  BindRewrite(module);
 }

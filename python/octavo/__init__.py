@@ -13,7 +13,7 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from octavo import _data, _native, ops
+from octavo import _data, _native, ops, rewrite
 from octavo._native import Error, Model, TensorInfo, available_kernels
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ __all__ = [
     "ops",
     "quantize",
     "read_input",
+    "rewrite",
 ]
 __version__ = _native.version
 

@@ -54,12 +54,12 @@ class Graph:
         self.nodes.append(field(1, b"".join(parts)))
         return name
 
-    def constant(self, values):
+    def constant(self, values, name=None):
         array = np.asarray(values)
         if not isinstance(values, np.ndarray) or array.dtype == np.float64:
             array = array.astype(np.float32 if array.dtype.kind == "f" else np.int32)
         content = field(4, array.tobytes())
-        return self.add("Const", value=tensor(array.dtype.name, array.shape, content))
+        return self.add("Const", name=name, value=tensor(array.dtype.name, array.shape, content))
 
     def input(self, sizes, name="x"):
         dtype = np.dtype("float32")

@@ -8,7 +8,7 @@ The network and the options are those of folded_step_test.cc. Images are channel
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 
 BITS, EMA_DECAY, NORM_DECAY, EPSILON, FREEZE_STEP, RATE = 5, 0.9, 0.8, 1e-3, 3, 0.01
 
