@@ -104,6 +104,8 @@ class Sinking {
     }
     if (IsReshaping(node_)) return ReshapeBeforeTransposing(graph_, node_, AllowedShuffling());
     if (PassShuffle()) return true;
+    // Codes move faster than their real values.
+    if (node_.op == &ops::kDequantize && !prospect_.absorbs && prospect_.depth <= 0) return false;
     if (IsElementwise(node_) || node_.op == &ops::kConcatenation) return SinkAll();
 
     const size_t slot = DataSlot(node_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <any>
 
+#include "formats/tflite/integer_rules.h"
 #include "formats/tflite/writer.h"
 #include "ops/arithmetic.h"
 #include "ops/convolution.h"
@@ -64,25 +65,17 @@ DataType IntegerType(const Graph& graph, const Node& node, DataType wanted) {
 bool IsSteepNearZero(const Node& node) { return IsOneOf(node, {"LOG", "RSQRT"}); }
 
 bool TakesInt4Weights(const Node& node, DataType activations) {
-  return IsOneOf(node, {"CONV_2D", "FULLY_CONNECTED"}) ||
-         (activations == DataType::kInt8 && IsOneOf(node, {"DEPTHWISE_CONV_2D"}));
+  return tflite::LiteRtTakesInt4Weights(*node.op, activations);
 }
 
 bool NeedsSymmetricConstant(const Node& node, size_t slot) {
   return slot == 1 && IsOneOf(node, {"BATCH_MATMUL"});
 }
 
-bool HasFixedScale(ScaleRule rule) {
-  return rule == ScaleRule::kUnitInterval || rule == ScaleRule::kSignedUnit ||
-         rule == ScaleRule::kLogProbability;
-}
+bool HasFixedScale(ScaleRule rule) { return tflite::FixedScale(rule, DataType::kInt8).has_value(); }
 
 Encoding FixedEncoding(ScaleRule rule, DataType type) {
-  if (type == DataType::kInt16) return {type, Quantization::PerTensor(0x1p-15F, 0)};
-  const auto [lowest, highest] = IntegerBounds(type);
-  if (rule == ScaleRule::kUnitInterval) return {type, Quantization::PerTensor(0x1p-8F, lowest)};
-  if (rule == ScaleRule::kSignedUnit) return {type, Quantization::PerTensor(0x1p-7F, lowest + 128)};
-  return {type, Quantization::PerTensor(0x1p-4F, highest)};
+  return {type, tflite::FixedScale(rule, type).value()};
 }
 
 // The fixed-point exponentials shift their operand up, and never down.

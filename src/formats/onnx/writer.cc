@@ -50,7 +50,16 @@ void CheckForOnnx(Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!HasOperator(*node.op)) Fail("{} has no ONNX form", Describe(graph, node));
   }
-  for (const ValueId id : graph.inputs) CheckWritable(graph.values[id]);
+  const std::vector<bool> decides = InputsThatDecideShapes(graph);
+  for (size_t index = 0; index < decides.size(); ++index) {
+    const Value& input = graph.values[graph.inputs[index]];
+    CheckWritable(input);
+    if (decides[index])
+      Fail(
+          "the values of input {} decide a shape, and an ONNX file is written only where the "
+          "inputs' sizes decide all",
+          Quoted(input.name));
+  }
   DeclareShapes(graph);
   if (std::ranges::any_of(graph.outputs, [&](ValueId id) { return graph.values[id].open_rank; })) {
     EnlargeOpenAxes(graph);

@@ -11,6 +11,7 @@
 #include "ops/arithmetic.h"
 #include "ops/binary.h"
 #include "ops/conversion.h"
+#include "ops/convolution.h"
 #include "ops/curve.h"
 #include "ops/fully_connected.h"
 #include "ops/gather.h"
@@ -23,6 +24,7 @@
 #include "ops/shape.h"
 #include "ops/unary.h"
 #include "passes/families.h"
+#include "passes/fuse.h"
 #include "passes/rewriter.h"
 #include "passes/transposes.h"
 
@@ -204,7 +206,24 @@ bool SpellOut(Rewriter& graph, Node node) {
   return graph.ReplaceWithReals(result, (speller.*spelling->emit)(graph.Reals(node.inputs[0])));
 }
 
+// LiteRT's own float convolution needs a bias.
+void GiveConvolutionsBiases(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.op != &ops::kConv2D || !node.has_input(kWeightsSlot) || node.has_input(kBiasSlot))
+      continue;
+    const Value& weights = graph.values[node.inputs[kWeightsSlot]];
+    const Shape shape = weights.type.shape;
+    if (weights.type.dtype != DataType::kFloat32 || shape.rank() != 4 || shape.count() == 0 ||
+        weights.is_open(0))
+      continue;
+    node.inputs.resize(kBiasSlot + 1);
+    node.inputs[kBiasSlot] = AddConstant(graph, NodeName(graph, node) + "/bias", {shape[0]},
+                                         std::vector<float>(shape[0]));
+  }
+}
+
 void LegalizeGraph(Graph& graph) {
+  GiveConvolutionsBiases(graph);
   if (std::ranges::all_of(graph.nodes, [&](const Node& node) { return IsLegal(graph, node); }))
     return;
   const auto rule = [&](Rewriter& rewriter, const Node& node) {

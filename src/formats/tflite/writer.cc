@@ -16,6 +16,7 @@
 #include "formats/tflite/mapping.h"
 #include "formats/tflite/options_writer.h"
 #include "formats/tflite/schema_generated.h"
+#include "numerics/four_bit.h"
 #include "ops/unsupported.h"
 
 namespace octavo::tflite {
@@ -42,14 +43,6 @@ std::vector<ValueId> NumberUsedValues(const Graph& graph) {
     if (uses[id] > 0) numbers[id] = next++;
   }
   return numbers;
-}
-
-std::vector<std::byte> PackInt4(std::span<const std::byte> values) {
-  std::vector<std::byte> packed((values.size() + 1) / 2);
-  for (size_t i = 0; i < values.size(); ++i) {
-    packed[i / 2] |= (values[i] & std::byte{0x0f}) << (i % 2 * 4);
-  }
-  return packed;
 }
 
 // Arguments are evaluated in an order that compilers choose, so every call that adds to the builder
