@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from onnx_seeds import onnx_seeds
 
 TESTS = Path(__file__).resolve().parents[1] / "tests" / "python"
 sys.path.append(str(TESTS))
@@ -48,6 +49,8 @@ def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
             yield ".tflite", pack(operator.model())
             empty_inputs(operator, rng)
             yield ".tflite", pack(operator.model())
+    for model in onnx_seeds(8):
+        yield ".onnx", model
     for path in [*files.rglob("*"), *TESTS.glob("range_cases/*.pb")]:
         if path.is_file() and path.stat().st_size <= LARGEST_SEED:
             yield path.suffix.lower(), path.read_bytes()
