@@ -31,6 +31,10 @@ struct Product {
   // Float sums are clamped to these.
   float lowest;
   float highest;
+  // Memory to bring into the cache meanwhile: so many bytes for each step of each whole tile. It
+  // need not be readable.
+  uintptr_t prefetch;
+  uint32_t prefetch_stride;
 };
 
 // What an instruction set can do with 8-bit activations and int8 weights in -127..127.

@@ -70,9 +70,15 @@ void StridedCopy::Run(const Operand& from, int64_t from_start, const Result& to,
   if (empty_) return;
   const auto element = static_cast<int64_t>(SizeOf(to.dtype()));
   size_t depth = depth_;
-  const bool contiguous = depth > 0 && loops_[depth - 1].from == 1 && loops_[depth - 1].to == 1;
-  const int64_t block = contiguous ? loops_[--depth].size : 1;
-  const Loop inner = depth > 0 ? loops_[--depth] : Loop();
+  auto loops = loops_;
+  const bool contiguous = depth > 0 && loops[depth - 1].from == 1 && loops[depth - 1].to == 1;
+  const int64_t block = contiguous ? loops[--depth].size : 1;
+  // A short innermost loop, as over an image's colours, would be all overhead.
+  constexpr int64_t kShortLoop = 8;
+  if (depth > 1 && loops[depth - 1].size < std::min(kShortLoop, loops[depth - 2].size)) {
+    std::swap(loops[depth - 1], loops[depth - 2]);
+  }
+  const Loop inner = depth > 0 ? loops[--depth] : Loop();
   const Row row{inner.size, inner.from * element, inner.to * element,
                 static_cast<size_t>(block * element)};
   const auto copy_row = ChooseCopyRow(row.size);
@@ -81,7 +87,7 @@ void StridedCopy::Run(const Operand& from, int64_t from_start, const Result& to,
   for (size_t level = 1; level > 0;) {
     copy_row(row, from.data + from_start * element, to.data + to_start * element);
     for (level = depth; level > 0; --level) {
-      const Loop& loop = loops_[level - 1];
+      const Loop& loop = loops[level - 1];
       const int64_t move = index[level - 1] + 1 < loop.size ? 1 : 1 - loop.size;
       index[level - 1] += move;
       from_start += move * loop.from;

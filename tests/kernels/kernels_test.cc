@@ -156,7 +156,7 @@ TEST(Kernels, FullyConnected) {
     // The longest overflow 32 bits on int16.
     const int64_t depth =
         random.OneIn(4) && dtype != kFloat ? random.Between(1000, 2500) : random.Between(1, 100);
-    const int64_t rows = random.Pick<int64_t>({1, random.Between(2, depth < 100 ? 130 : 9)});
+    const int64_t rows = random.Pick<int64_t>({1, random.Between(2, depth < 100 ? 130 : 14)});
     const ValueId input = random.AnyInput(dtype, {rows, depth});
     random.Output(AddLayer(random, ops::kFullyConnected,
                            ops::FullyConnected{random.AnyActivation()}, input,

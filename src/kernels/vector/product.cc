@@ -77,7 +77,7 @@ OCTAVO_INLINE int64_t SumStride(const Product& product) {
 }
 
 // Computes `count` <= kRows rows from `first` on. Spare rows repeat the last one.
-template <class Kind, int kRows, int kVectors>
+template <class Kind, int kRows, int kVectors, bool kPrefetches = false>
 OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count) {
   using Sum = typename Kind::Sum;
   const std::byte* rows[kRows];
@@ -97,7 +97,13 @@ OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count
   const std::byte* weights = product.weights;
   const uint32_t* const end = product.steps + product.step_count;
   const uint32_t* step = product.steps;
+  const uintptr_t prefetch_stride = product.prefetch_stride;
+  uintptr_t ahead = product.prefetch + first / kRows * product.step_count * prefetch_stride;
   do {
+    if constexpr (kPrefetches) {
+      __builtin_prefetch(As<const void*>(ahead), 0, 2);
+      ahead += prefetch_stride;
+    }
     Kind::Step(sums, rows, *step, weights);
     weights += kVectors * Kind::kWeightBytes;
   } while (++step != end);
@@ -153,10 +159,10 @@ OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
   }
 }
 
-template <class Kind, int kVectors>
+template <class Kind, int kVectors, bool kPrefetches>
 __attribute__((noinline)) void MultiplyTiles(const Product& product, int64_t count) {
   for (int64_t row = 0; row < count; row += kTileRows) {
-    MultiplyTile<Kind, kTileRows, kVectors>(product, row, kTileRows);
+    MultiplyTile<Kind, kTileRows, kVectors, kPrefetches>(product, row, kTileRows);
   }
 }
 
@@ -181,7 +187,10 @@ void Multiply(const Product& product) {
     if (product.vectors < kVectors) return Multiply<Kind, kVectors - 1>(product);
   }
   const int64_t tiled = product.row_count / kTileRows * kTileRows;
-  if (tiled > 0) MultiplyTiles<Kind, kVectors>(product, tiled);
+  if (tiled > 0) {
+    (product.prefetch_stride > 0 ? MultiplyTiles<Kind, kVectors, kVectors == kPanelVectors>
+                                 : MultiplyTiles<Kind, kVectors, false>)(product, tiled);
+  }
   if (tiled < product.row_count) MultiplyRest<Kind, kVectors>(product, tiled);
 }
 

@@ -212,6 +212,7 @@ class DirectStep : public LayerStep {
                 int64_t rows) const {
     const Finisher::Channels& channels = panel.finisher.channels();
     kernels::Product product = ProductOf(panel, image, pixel, rows, band.scratch);
+    if (pixel == 0) PrefetchNextPanel(panel.packed.weights, product);
     Sums sums{.data = band.scratch, .rows = rows, .stride = channels.width};
     if (is_float_ && channels.count == channels.width) {
       product.sums = reinterpret_cast<float*>(OutputAt(band, pixel)) + channels.first;
@@ -259,6 +260,7 @@ class DirectStep : public LayerStep {
                               .order = panel.packed.order.data(),
                               .output = shuffled});
       kernels_.product.bytes(part);
+      part.prefetch += most / kernels_.product.tile_rows * part.step_count * part.prefetch_stride;
     }
   }
 

@@ -6,6 +6,13 @@
 #include "runtime/layers/stager.h"
 
 namespace octavo {
+namespace {
+
+// Prefetching costs two instructions in each step, which other layers do not win back.
+constexpr int64_t kFewestStreamedWeights = 100'000;
+constexpr int64_t kMostStreamedPixels = 256;
+
+}  // namespace
 
 LayerStep::LayerStep(const Lowering& lowering, const Layer& layer)
     : kernels_(lowering.kernels()),
@@ -16,7 +23,9 @@ LayerStep::LayerStep(const Lowering& lowering, const Layer& layer)
       batch_(layer.batch),
       rows_(layer.rows.output),
       element_bytes_(static_cast<int64_t>(SizeOf(layer.output_type->dtype))),
-      threads_(lowering.threads()) {
+      threads_(lowering.threads()),
+      streams_weights_(layer.output_channels * layer.depth() >= kFewestStreamedWeights &&
+                       layer.pixels() <= kMostStreamedPixels) {
   inputs = {layer.input};
   if (layer.fused_pad != nullptr) fused = {layer.fused_pad};
   multiply_adds = layer.multiply_adds();
@@ -60,6 +69,14 @@ void LayerStep::RunOn(const std::byte* input, Workspace& workspace) const {
     if (shares_ == 1) RunTails(workspace, first_pixel, rows * columns_);
   });
   if (shares_ > 1) RunTails(workspace, 0, batch_ * rows_ * columns_);
+}
+
+void LayerStep::PrefetchNextPanel(const AlignedBuffer& weights, kernels::Product& product) const {
+  const int64_t tiles = product.row_count / kernels_.product.tile_rows;
+  if (!streams_weights_ || tiles == 0) return;
+  product.prefetch = reinterpret_cast<uintptr_t>(weights.data()) + weights.size();
+  product.prefetch_stride =
+      std::min<int64_t>(CeilDiv(weights.size(), product.step_count * tiles), kCacheLine);
 }
 
 void LayerStep::RunTails(const Workspace& workspace, int64_t first_pixel, int64_t pixels) const {

@@ -49,6 +49,10 @@ class LayerStep : public Step {
   };
   void SplitIntoBands(const Split& split);
 
+  // With few rows for each weight, a large layer would wait for memory in each panel's first tile.
+  // So this spreads the fetching of the next panel, which follows in memory, over all the tiles.
+  void PrefetchNextPanel(const AlignedBuffer& weights, kernels::Product& product) const;
+
   virtual void RunBand(const Band& band) const = 0;
 
   int64_t band_rows() const { return band_rows_; }
@@ -84,6 +88,7 @@ class LayerStep : public Step {
   const int64_t rows_;
   const int64_t element_bytes_;
   int64_t threads_;
+  const bool streams_weights_;
   int64_t row_multiple_ = 1;
   int64_t band_rows_ = 1;
   int64_t bands_per_image_ = 1;

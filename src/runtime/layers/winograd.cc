@@ -146,6 +146,7 @@ class WinogradStep : public LayerStep {
       product.steps = position.steps.data();
       product.step_count = static_cast<int64_t>(position.steps.size());
       product.weights = position.weights.data();
+      PrefetchNextPanel(position.weights, product);
       (is_float_ ? kernels_.product.floats : kernels_.product.words)(product);
       product.activations += input_stride_;
       product.sums = static_cast<std::byte*>(product.sums) + product_stride_;

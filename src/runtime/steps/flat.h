@@ -13,7 +13,9 @@ namespace octavo {
 // Elementwise work on contiguous elements. It is a step of its own, or the tail of a layer's.
 struct FlatOp {
   // With one operand, `b` is not read. The output may be an operand of the same element size.
-  std::function<void(const void* a, const void* b, int64_t count, void* output)> apply;
+  using Function = std::function<void(const void* a, const void* b, int64_t count, void* output)>;
+
+  Function apply;
   std::vector<ValueId> operands;
   // The nodes that it stands for, in order.
   std::vector<const Node*> nodes;

@@ -22,45 +22,71 @@ double RealValue(Multiplier multiplier) {
   return std::ldexp(multiplier.mantissa, multiplier.exponent - 31);
 }
 
-// The weighted sum closest to an 8-bit ADD or SUB, unless its factors are out of range.
-std::optional<kernels::WeightedSum> Approximate(const kernels::QuantizedBinary& binary) {
+// An 8-bit ADD or SUB as a * factors[0] + b * factors[1] + offset, rounded down.
+struct LinearForm {
+  std::array<double, 2> factors;
+  double offset;
+};
+
+LinearForm LinearFormOf(const kernels::QuantizedBinary& binary) {
   const double to_result = std::ldexp(RealValue(binary.result), binary.left_shift);
-  const std::array factors = {
-      RealValue(binary.first) * to_result,
-      RealValue(binary.second) * to_result * (binary.op == BinaryOp::kSub ? -1 : 1)};
+  // A half, and the half step by which the first of the two roundings lifts it.
+  return {{RealValue(binary.first) * to_result,
+           RealValue(binary.second) * to_result * (binary.op == BinaryOp::kSub ? -1 : 1)},
+          0.5 + std::ldexp(0.5, std::min(binary.result.exponent, -1))};
+}
+
+// Nothing if the factors are out of range.
+std::optional<kernels::WeightedSum> Approximate(const LinearForm& form, const TensorType& a,
+                                                const TensorType& b, kernels::StoredRange range) {
   int exponent = 0;
-  std::frexp(std::max(factors[0], std::abs(factors[1])) * 1.001, &exponent);
-  kernels::WeightedSum sum{.element = binary.element,
-                           .zero_points = {binary.first_zero_point, binary.second_zero_point},
+  std::frexp(std::max(form.factors[0], std::abs(form.factors[1])) * 1.001, &exponent);
+  kernels::WeightedSum sum{.element = ElementOf(a.dtype),
+                           .zero_points = {static_cast<int16_t>(a.quantization.zero_point()),
+                                           static_cast<int16_t>(b.quantization.zero_point())},
                            .shift = std::min(15 - exponent, 15),
-                           .range = binary.range};
+                           .range = range};
   if (sum.shift < 0) return std::nullopt;
-  for (size_t i = 0; i < factors.size(); ++i) {
-    const int64_t factor = std::llround(std::ldexp(factors[i], 15 + sum.shift));
+  for (size_t i = 0; i < form.factors.size(); ++i) {
+    const int64_t factor = std::llround(std::ldexp(form.factors[i], 15 + sum.shift));
     sum.coarse[i] = static_cast<int16_t>(factor >> 15);
     sum.fine[i] = static_cast<int16_t>(factor & 0x7fff);
   }
-  // A half, and the half step by which the first of the two roundings lifts it.
-  const double lift = std::ldexp(0.5, std::min(binary.result.exponent, -1));
-  sum.offset = static_cast<int32_t>(std::ldexp(0.5 + lift, 15 + sum.shift));
+  sum.offset = static_cast<int32_t>(std::ldexp(form.offset, 15 + sum.shift));
   return sum;
 }
 
-bool AgreeOnAllPairs(const kernels::ElementwiseKernels& kernels,
-                     const kernels::QuantizedBinary& binary, const kernels::WeightedSum& sum) {
+bool AgreeOnAllPairs(const FlatOp::Function& first, const FlatOp::Function& second) {
   constexpr int kPairs = 4096;
   std::array<uint8_t, kPairs> a{};
   std::array<uint8_t, kPairs> b{};
-  std::array<uint8_t, kPairs> exact{};
-  std::array<uint8_t, kPairs> weighted{};
+  std::array<uint8_t, kPairs> first_results{};
+  std::array<uint8_t, kPairs> second_results{};
   std::iota(b.begin(), b.end(), 0);
   for (int value = 0; value < 256;) {
     for (int i = 0; i < kPairs; i += 256) std::fill_n(&a[i], 256, value++);
-    kernels.binary_quantized(binary, a.data(), b.data(), kPairs, exact.data());
-    kernels.weighted_sum(sum, a.data(), b.data(), kPairs, weighted.data());
-    if (exact != weighted) return false;
+    first(a.data(), b.data(), kPairs, first_results.data());
+    second(a.data(), b.data(), kPairs, second_results.data());
+    if (first_results != second_results) return false;
   }
   return true;
+}
+
+// The operator by its `exact` kernel, or by the weighted sum for `form` if that gives the same.
+FlatOp ChooseKernel(const Lowering& lowering, const Node& node, FlatOp::Function exact,
+                    const LinearForm& form, kernels::StoredRange range) {
+  FlatOp op{
+      std::move(exact), {node.inputs[0], node.inputs[1]}, {&node}, "quantized elementwise", 1.5};
+  const TensorType& output = lowering.type(node.outputs[0]);
+  if (node.op == &ops::kMul || !kEightBit.contains(output.dtype) ||
+      output.shape.count() < kFewestForWeightedSum)
+    return op;
+  const auto sum =
+      Approximate(form, lowering.type(node.inputs[0]), lowering.type(node.inputs[1]), range);
+  if (!sum) return op;
+  FlatOp::Function weighted = std::bind_front(lowering.kernels().elementwise.weighted_sum, *sum);
+  if (!AgreeOnAllPairs(op.apply, weighted)) return op;
+  return {std::move(weighted), op.operands, op.nodes, "weighted sum", 0.4};
 }
 
 std::optional<kernels::QuantizedBinary> Describe(const Lowering& lowering, const Node& node) {
@@ -120,11 +146,10 @@ std::optional<FlatOp> LowerHalfEven(const Lowering& lowering, const Node& node) 
                                 output.quantization.scale(),
                                 RangeOf(output, {stored(real.lowest), stored(real.highest)})};
   if (node.op == &ops::kSub) binary.second.scale = -binary.second.scale;
-  return FlatOp{.apply = std::bind_front(lowering.kernels().elementwise.binary_in_float, binary),
-                .operands = {node.inputs[0], node.inputs[1]},
-                .nodes = {&node},
-                .kernel = "quantized elementwise",
-                .cost = 1};
+  const double to_result = 1 / double{binary.result_scale};
+  return ChooseKernel(
+      lowering, node, std::bind_front(lowering.kernels().elementwise.binary_in_float, binary),
+      {{binary.first.scale * to_result, binary.second.scale * to_result}, 0.5}, binary.range);
 }
 
 }  // namespace
@@ -136,22 +161,9 @@ std::optional<FlatOp> LowerQuantizedBinary(const Lowering& lowering, const Node&
   if (ComputesInFloat(lowering.graph(), node)) return LowerHalfEven(lowering, node);
   const std::optional<kernels::QuantizedBinary> binary = Describe(lowering, node);
   if (!binary) return std::nullopt;
-
-  const kernels::ElementwiseKernels& kernels = lowering.kernels().elementwise;
-  FlatOp op{.operands = {node.inputs[0], node.inputs[1]}, .nodes = {&node}};
-  const bool worth_checking = kEightBit.contains(output.dtype) && binary->op != BinaryOp::kMul &&
-                              output.shape.count() >= kFewestForWeightedSum;
-  const auto sum = worth_checking ? Approximate(*binary) : std::nullopt;
-  if (sum && AgreeOnAllPairs(kernels, *binary, *sum)) {
-    op.apply = std::bind_front(kernels.weighted_sum, *sum);
-    op.kernel = "weighted sum";
-    op.cost = 0.4;
-  } else {
-    op.apply = std::bind_front(kernels.binary_quantized, *binary);
-    op.kernel = "quantized elementwise";
-    op.cost = 1.5;
-  }
-  return op;
+  return ChooseKernel(lowering, node,
+                      std::bind_front(lowering.kernels().elementwise.binary_quantized, *binary),
+                      LinearFormOf(*binary), binary->range);
 }
 
 }  // namespace octavo
