@@ -29,8 +29,17 @@ def median_seconds(call: Call) -> float:
     return statistics.median(times)
 
 
-def measure(model: Path, threads: int, names: list[str]) -> dict[str, float]:
+def take_turns(calls: dict[str, Call], count: int, pause: float = 0) -> dict[str, float]:
     """The lower quartile of the rounds' medians, since a shared machine only ever adds time."""
+    rounds: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(count):
+        for name, call in calls.items():
+            time.sleep(pause)
+            rounds[name].append(median_seconds(call))
+    return {name: 1e3 * statistics.quantiles(times, n=4)[0] for name, times in rounds.items()}
+
+
+def measure(model: Path, threads: int, names: list[str]) -> dict[str, float]:
     x = sample_input(model)
     calls: dict[str, Call] = {}
     for name in names:
@@ -39,12 +48,7 @@ def measure(model: Path, threads: int, names: list[str]) -> dict[str, float]:
                 calls[name] = call
         except (ImportError, RuntimeError) as error:
             print(f"{model.stem}: {name} is left out: {str(error).strip()[:80]}", file=sys.stderr)
-    rounds: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(ROUNDS):
-        for name, call in calls.items():
-            time.sleep(SETTLE_SECONDS if threads > 1 else 0)
-            rounds[name].append(median_seconds(call))
-    return {name: 1e3 * statistics.quantiles(times, n=4)[0] for name, times in rounds.items()}
+    return take_turns(calls, ROUNDS, SETTLE_SECONDS if threads > 1 else 0)
 
 
 def speedups(times: dict[str, float]) -> list[float]:

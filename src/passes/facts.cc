@@ -1,8 +1,6 @@
 #include "passes/facts.h"
 
 #include <algorithm>
-#include <map>
-#include <string>
 #include <utility>
 
 #include "base/error.h"
@@ -45,15 +43,9 @@ Shape ShapeWith(const Sizes& sizes, int64_t stand_in) {
 
 Facts::Facts(Graph& graph) : graph_(graph) {
   AddValues();
-  std::map<std::string, Size> named;
+  // Exporters give one name to axes of different sizes too, so names prove nothing.
   for (const ValueId id : graph.inputs) {
-    const Value& input = graph.values[id];
-    if (input.open_rank) continue;
-    Sizes& sizes = known_[id].shape.emplace(DeclaredSizes(input));
-    for (size_t axis = 0; axis < std::min(sizes.size(), input.axis_names.size()); ++axis) {
-      if (sizes[axis].is_fixed() || input.axis_names[axis].empty()) continue;
-      sizes[axis] = named.try_emplace(input.axis_names[axis], sizes[axis]).first->second;
-    }
+    if (!graph.values[id].open_rank) known_[id].shape = DeclaredSizes(graph.values[id]);
   }
 }
 

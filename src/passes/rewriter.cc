@@ -278,7 +278,11 @@ bool Rewriter::Fold(const Node& node, bool checked) {
 
 bool Rewriter::Merge(const Node& node) {
   std::optional<std::vector<int64_t>> key = AttributeKey(node.attributes);
-  if (!key || node.outputs.size() != 1 || facts_.rank(node.outputs[0]) < 0) return false;
+  const auto is_state = [&](ValueId id) { return id != kAbsent && value(id).is_state; };
+  if (!key || node.outputs.size() != 1 || facts_.rank(node.outputs[0]) < 0 ||
+      std::ranges::any_of(node.inputs, is_state)) {
+    return false;
+  }
   const ValueId result = node.outputs[0];
   const Quantization& scale = type(result).quantization;
   key->insert(key->end(), {std::ssize(*key), static_cast<int64_t>(type(result).dtype),
