@@ -1,6 +1,6 @@
-#include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/results.h"
+#include "cli/shared_options.h"
 #include "octavo/evaluate.h"
 
 namespace octavo::cli {
@@ -30,13 +30,7 @@ void AddEval(CLI::App& program) {
   auto& arguments = command.Runs(EvalCommand);
   AddModel(command, arguments);
   AddData(command, arguments);
-  command.Text(
-      "--labels", "LABELS", "A .npy, IDX or CSV file (default: the images' folders)",
-      [&](const std::string& file) { arguments.evaluate.labels = std::filesystem::path(file); });
-  command.Path("--class-names", "FILE", "The model's classes, for labels that are names",
-               arguments.evaluate.class_names);
-  command.Integer("--label-offset", "Add N to each label (default: 1 if class 0 is background)",
-                  -kMaxElements, kMaxElements, arguments.evaluate.label_offset);
+  AddLabels(command, "A .npy, IDX or CSV file (default: the images' folders)", arguments.evaluate);
   AddSignature(command, arguments);
   AddPreparation(command, arguments.preparation);
   AddRunning(command, arguments.run);

@@ -3,6 +3,7 @@
 #include "api/io_layout.h"
 #include "cli/commands.h"
 #include "cli/results.h"
+#include "cli/shared_options.h"
 #include "report/compare.h"
 
 namespace octavo::cli {
@@ -27,32 +28,13 @@ Comparison CompareWritten(const Model& original, const Model& quantized,
                                 samples, arguments.run, bar.callback());
 }
 
-LayerPrecision ParseLayerPrecision(const std::string& text) {
-  const size_t split = text.rfind('=');
-  for (const auto& [name, precision] : {std::pair{"int4", Precision::kInt4},
-                                        {"int8", Precision::kInt8},
-                                        {"int16", Precision::kInt16},
-                                        {"float", Precision::kFloat}}) {
-    if (split != std::string::npos && text.substr(split + 1) == name) {
-      return {text.substr(0, split), precision};
-    }
-  }
-  Fail("expected PATTERN=int4|int8|int16|float");
-}
-
 void AddMethod(Command& command, QuantizeOptions& options) {
-  command
-      .Text(
-          "--precision", "PATTERN=TYPE",
-          "int4, int8, int16 or float for the layers whose names match; repeatable",
-          [&](const std::string& text) { options.precisions.push_back(ParseLayerPrecision(text)); })
-      .Repeated();
+  AddLayerPrecisions(command, options);
   command.Group("The method");
   command.Choice("--effort", "fast takes the extremes; best also learns the rounding",
                  {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
                  options.effort);
-  command.Integer("--seed", "The same data and seed give the same file (default: 0)", 0, INT64_MAX,
-                  options.seed);
+  AddSeed(command, options);
 }
 
 void QuantizeCommand(const QuantizeArguments& arguments) {
