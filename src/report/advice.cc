@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/format.h"
+#include "base/function_ref.h"
 #include "quantize/counterpart.h"
 
 namespace octavo::report {
@@ -168,12 +169,20 @@ class Adviser {
     return text;
   }
 
+  double HarmOf(FunctionRef<bool(const LayerComparison&)> counts) const {
+    double harm = 0;
+    for (size_t index = 0; index < layers_.size(); ++index) {
+      if (counts(layers_[index])) harm += findings_.harm[index];
+    }
+    return harm;
+  }
+
   void AdviseOnClipping() {
     const auto clips = [](const LayerComparison& layer) {
       return layer.clipped > kSuspectClipping;
     };
     const auto layer = std::ranges::find_if(layers_, clips);
-    if (layer == layers_.end()) return;
+    if (HarmOf(clips) < kNotableHarm) return;
     Suggest(Format("{:.0f}% of the values of {} {} lie outside its range, so the calibration data "
                    "was unlike this data. If this data is prepared rightly, calibrate on it.",
                    100 * layer->clipped, layer->op == "INPUT" ? "input" : "layer",
@@ -182,10 +191,7 @@ class Adviser {
   }
 
   void AdviseOnScales() {
-    double harm = 0;
-    for (size_t index = 0; index < layers_.size(); ++index) {
-      if (layers_[index].per_tensor) harm += findings_.harm[index];
-    }
+    const double harm = HarmOf([](const LayerComparison& layer) { return layer.per_tensor; });
     if (harm < kNotableHarm) return;
     Suggest(Format("Layers with one scale for all their weights cause {:.0f}% of the noise. By "
                    "default each channel has its own.",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <set>
 #include <utility>
 
 #include "ops/op.h"
@@ -73,15 +74,23 @@ void DescribeValues(const quantize::Trace& trace, const quantize::Counterpart& t
   layer.clipped = static_cast<double>(clipped) / count;
 }
 
+// Nodes that come from one operator of the file have one name, which is listed once at most.
 void ListUnmatched(const Graph& graph, const std::vector<bool>& matched, bool in_float_model,
-                   std::vector<UnmatchedLayer>& unmatched) {
+                   Comparison& result) {
+  std::set<std::string> listed;
+  for (const LayerComparison& layer : result.layers) {
+    listed.insert(in_float_model ? layer.name : layer.quantized_name);
+  }
   for (const Node& node : graph.nodes) {
     const auto is_real = [&](ValueId id) { return quantize::HoldsReals(InfoOf(graph.values[id])); };
     const auto is_matched = [&](ValueId id) -> bool { return matched[id]; };
-    if (!quantize::OnlyCarries(node) && std::ranges::any_of(node.outputs, is_real) &&
-        std::ranges::none_of(node.outputs, is_matched)) {
-      unmatched.push_back({NodeName(graph, node), node.op_name, in_float_model});
+    if (quantize::OnlyCarries(node) || std::ranges::none_of(node.outputs, is_real) ||
+        std::ranges::any_of(node.outputs, is_matched)) {
+      continue;
     }
+    const std::string name = NodeName(graph, node);
+    if (listed.insert(name).second)
+      result.unmatched.push_back({name, node.op_name, in_float_model});
   }
 }
 
@@ -142,8 +151,8 @@ void CompareLayers(const quantize::Trace& trace, Graph quantized,
     if (progress) progress("measuring layers", std::ssize(result.layers), std::ssize(results));
   }
   result.layer_samples = static_cast<int64_t>(trace.samples());
-  ListUnmatched(original, found_in_original, true, result.unmatched);
-  ListUnmatched(graph, found, false, result.unmatched);
+  ListUnmatched(original, found_in_original, true, result);
+  ListUnmatched(graph, found, false, result);
 }
 
 }  // namespace octavo::report
