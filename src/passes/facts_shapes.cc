@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "ops/batch_matmul.h"
 #include "ops/concatenation.h"
+#include "ops/dynamic_quantize.h"
 #include "ops/fully_connected.h"
 #include "ops/gather.h"
 #include "ops/interpolation.h"
@@ -44,6 +45,7 @@ class OpenShapes {
         IsAnyOf(node_, {&ops::kCumsum, &ops::kReverseV2, &ops::kZerosLike, &ops::kReplaceNd})) {
       return {ShapeOf(0)};
     }
+    if (Is(ops::kDynamicQuantize)) return {ShapeOf(0), {}, {}};
     if (IsReduction(node_)) return {Without(Integers(1), node_.get<ops::Reduction>().keep_dims)};
     if (IsAnyOf(node_, {&ops::kArgMax, &ops::kArgMin})) return {Without(Integers(1))};
     if (IsJoin(node_)) return {Joined()};

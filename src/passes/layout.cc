@@ -7,6 +7,7 @@
 #include "ops/concatenation.h"
 #include "ops/conversion.h"
 #include "ops/convolution.h"
+#include "ops/dynamic_quantize.h"
 #include "ops/fully_connected.h"
 #include "ops/gather.h"
 #include "ops/interpolation.h"
@@ -69,9 +70,10 @@ std::vector<Prospect> FindProspects(const Graph& graph) {
   for (const ValueId id : graph.outputs) prospects[id].depth = 0;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
-    const bool passes = IsElementwise(node) || IsReshaping(node) || HasAxisLists(node) ||
-                        AxisSlot(node) ||
-                        IsAnyOf(node, {&ops::kConcatenation, &ops::kGather, &ops::kInterpolate});
+    const bool passes =
+        IsElementwise(node) || IsReshaping(node) || HasAxisLists(node) || AxisSlot(node) ||
+        IsAnyOf(node,
+                {&ops::kConcatenation, &ops::kGather, &ops::kInterpolate, &ops::kDynamicQuantize});
     const bool absorbs = node.op == &ops::kTranspose || IsReduction(node) ||
                          (passes && std::ranges::any_of(node.outputs, [&](ValueId id) {
                             return prospects[id].absorbs;
@@ -118,6 +120,7 @@ class Sinking {
     if (node_.op == &ops::kShape) {
       return graph_.Replace(result(), Picked(graph_.Emit(changed_)[0], order_));
     }
+    if (node_.op == &ops::kDynamicQuantize) return Finish(1);
     if (IsRowwise(node_)) return order_.back() == rank() - 1 && Finish();
     if (node_.op == &ops::kGather) return SinkGather();
     if (auto* how = std::any_cast<ops::Interpolation>(&changed_.attributes)) {
@@ -139,11 +142,12 @@ class Sinking {
                        {table, graph_.Indices(std::move(indices))});
   }
 
-  // Emits the changed node, whose results are in the order of the sources.
-  bool Finish() {
+  // Emits the changed node, whose first `turned` results are in the order of the sources.
+  bool Finish(size_t turned = SIZE_MAX) {
     const std::vector<ValueId> results = graph_.Emit(changed_);
     for (size_t i = 0; i < results.size(); ++i) {
-      graph_.Replace(node_.outputs[i], Transposed(graph_, results[i], order_));
+      graph_.Replace(node_.outputs[i],
+                     i < turned ? Transposed(graph_, results[i], order_) : results[i]);
     }
     return true;
   }

@@ -25,8 +25,9 @@ Finisher::Finisher(const Lowering& lowering, const Layer& layer, const Channels&
 
   int32_t* initial = constants_.as<int32_t>();
   if (output_type_.dtype == DataType::kInt32) {
-    for (int64_t position = 0; position < channels.count; ++position) {
-      initial[position] = static_cast<int32_t>(layer.IntegerBias(ChannelAt(position)));
+    for (int64_t position = 0; position < channels.width; ++position) {
+      const int64_t channel = ChannelAt(position);
+      if (channel >= 0) initial[position] = static_cast<int32_t>(layer.IntegerBias(channel));
     }
     return;
   }
@@ -64,7 +65,9 @@ void Finisher::SubtractFromInitial(int64_t position, int64_t amount) {
 }
 
 void Finisher::Finish(const Sums& sums, std::byte* pixel, int64_t stride) const {
-  if (output_type_.dtype == DataType::kFloat32 || output_type_.dtype == DataType::kInt32) {
+  if (output_type_.dtype == DataType::kInt32 && channels_.paired) {
+    CopyPairedSums(sums, reinterpret_cast<int32_t*>(pixel) + channels_.first, stride);
+  } else if (output_type_.dtype == DataType::kFloat32 || output_type_.dtype == DataType::kInt32) {
     kernels_.output.floats(reinterpret_cast<const float*>(sums.data), sums.stride, sums.rows,
                            channels_.count, reinterpret_cast<float*>(pixel) + channels_.first,
                            stride);
@@ -72,6 +75,16 @@ void Finisher::Finish(const Sums& sums, std::byte* pixel, int64_t stride) const 
     FinishInt16(sums, reinterpret_cast<int16_t*>(pixel) + channels_.first, stride);
   } else {
     FinishBytes(sums, reinterpret_cast<uint8_t*>(pixel) + channels_.first, stride);
+  }
+}
+
+void Finisher::CopyPairedSums(const Sums& sums, int32_t* output, int64_t stride) const {
+  for (int64_t position = 0; position < channels_.width; ++position) {
+    const int64_t column = kernels::PairedChannel(position, kernels_.lanes);
+    if (column >= channels_.count) continue;
+    const auto* source = reinterpret_cast<const int32_t*>(sums.data) + position;
+    for (int64_t row = 0; row < sums.rows; ++row)
+      output[row * stride + column] = source[row * sums.stride];
   }
 }
 

@@ -49,6 +49,7 @@ class Finisher {
   void Finish(const Sums& sums, std::byte* pixel, int64_t stride) const;
 
  private:
+  void CopyPairedSums(const Sums& sums, int32_t* output, int64_t stride) const;
   void FinishBytes(const Sums& sums, uint8_t* output, int64_t stride) const;
   void FinishInt16(const Sums& sums, int16_t* output, int64_t stride) const;
 
