@@ -50,7 +50,7 @@ def load(
     kernels: str = "auto",
     max_memory: int | None = None,
 ) -> Model:
-    """Reads a .tflite or frozen .pb file, or the bytes of one, and checks that it can run.
+    """Reads a .tflite, .onnx or frozen .pb file, or the bytes of one, and checks that it can run.
 
     `kernels` is "auto" or one of `available_kernels()`. `max_memory` limits the bytes of working
     memory, by default to 4 GiB.

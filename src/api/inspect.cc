@@ -31,10 +31,14 @@ std::vector<Node> NodesOfFile(const Graph& graph) {
   return nodes;
 }
 
+const Graph& AsInFile(const Module& module, const Graph& graph) {
+  return module.as_written && &graph == module.graphs.data() ? *module.as_written : graph;
+}
+
 std::vector<OperatorCount> CountOperators(const Module& module) {
   std::map<std::tuple<std::string, bool, std::string>, OperatorCount> kinds;
   for (const Graph& graph : module.graphs) {
-    for (const Node& node : NodesOfFile(graph)) {
+    for (const Node& node : NodesOfFile(AsInFile(module, graph))) {
       OperatorCount kind{.op = node.op_name, .supported = node.op != &ops::kUnsupported};
       if (!kind.supported) kind.reason = node.get<ops::Unsupported>().detail;
       ++kinds.try_emplace({kind.op, kind.supported, kind.reason}, kind).first->second.count;
@@ -83,7 +87,7 @@ Inspection Inspect(const Model& model, std::string_view signature) {
   for (const std::string& name : model.signatures()) {
     result.signatures.push_back({name, model.inputs(name), model.outputs(name)});
   }
-  const Graph& graph = *FindEntryPoint(module, signature).graph;
+  const Graph& graph = AsInFile(module, *FindEntryPoint(module, signature).graph);
   for (const Node& node : NodesOfFile(graph)) result.layers.push_back(DescribeLayer(graph, node));
   return result;
 }

@@ -10,7 +10,7 @@
 namespace octavo::cli {
 
 void AddModel(Command& command, Arguments& arguments) {
-  command.Path("MODEL", "", "A .tflite file, or a frozen TensorFlow .pb", arguments.model)
+  command.Path("MODEL", "", "A .tflite or .onnx file, or a frozen TensorFlow .pb", arguments.model)
       .Required();
   command.Flag("--json", "Print the results as JSON", arguments.json);
 }

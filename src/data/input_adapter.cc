@@ -44,7 +44,7 @@ void CheckOptions(const DataOptions& options) {
 }
 
 bool TakesImages(const TensorInfo& input) {
-  return input.shape.rank() == 4 && FindImageAxes(input.shape);
+  return input.shape.rank() == 4 && FindImageAxes(ShapeForImages(input));
 }
 
 bool TakesReals(const TensorInfo& input) {
@@ -82,6 +82,11 @@ ImageSize CropSize(ImageSize own, ImageSize target, const DataOptions& options) 
   }
   if (std::holds_alternative<std::monostate>(options.resize)) return own;
   return {std::min(own.height, target.height), std::min(own.width, target.width)};
+}
+
+// Pixels as image files have them, which need no resizing.
+bool HoldsPixels(const TensorView& sample, const TensorInfo& input) {
+  return sample.dtype == DataType::kUint8 && NeedsChannelsFirst(sample.shape, input);
 }
 
 Tensor AsImage(TensorView sample) {
@@ -142,8 +147,11 @@ bool InputAdapter::resamples() const {
 bool InputAdapter::IsOneSample(const Shape& array) const {
   if (resamples()) return array.rank() < 3 || (array.rank() == 3 && array.back() == 3);
   if (input_.open_rank) return array.rank() == 0;
-  if (array.rank() > 0 && Place(RowShape(array), input_.shape)) return false;
-  if (!Place(array, input_.shape)) FailShape("the array", array, input_);
+  const auto fits = [&](const Shape& sample) {
+    return Place(sample, input_.shape) || NeedsChannelsFirst(sample, input_);
+  };
+  if (array.rank() > 0 && fits(RowShape(array))) return false;
+  if (!fits(array)) FailShape("the array", array, input_);
   return true;
 }
 
@@ -160,11 +168,11 @@ Row InputAdapter::Convert(TensorView sample) const {
 }
 
 Row InputAdapter::FromSample(const TensorView& sample) const {
-  return resamples() ? FromImage(AsImage(sample)) : Convert(sample);
+  return resamples() || HoldsPixels(sample, input_) ? FromImage(AsImage(sample)) : Convert(sample);
 }
 
 Row InputAdapter::FromImage(Tensor image) const {
-  const Shape& shape = input_.shape;
+  const Shape shape = ShapeForImages(input_);
   const std::optional<ImageAxes> axes = FindImageAxes(shape);
   if (!axes || shape[axes->height] == 0 || shape[axes->width] == 0) {
     Fail("input {} has shape {}, which is not that of a grey or colour image; give it an array",
@@ -182,7 +190,9 @@ Row InputAdapter::FromImage(Tensor image) const {
 
 Tensor InputAdapter::FromArray(const TensorView& array) const {
   if (input_.open_rank) return ConvertValues(array, input_, options_);
-  if (IsBatchFor(array.shape, input_.shape) && !resamples()) {
+  const bool as_pixels =
+      array.shape.rank() > 0 && HoldsPixels({array.dtype, RowShape(array.shape)}, input_);
+  if (IsBatchFor(array.shape, input_.shape) && !resamples() && !as_pixels) {
     return ConvertValues(array, input_, options_);
   }
 

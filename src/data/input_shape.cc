@@ -91,6 +91,18 @@ std::optional<ImageAxes> FindImageAxes(const Shape& input) {
   return std::nullopt;
 }
 
+Shape ShapeForImages(const TensorInfo& input) {
+  Shape shape = input.shape;
+  if (shape.rank() == 4 && !FindImageAxes(shape) && input.default_shape[1] == 3) shape[1] = 3;
+  return shape;
+}
+
+bool NeedsChannelsFirst(const Shape& sample, const TensorInfo& input) {
+  const Shape shape = ShapeForImages(input);
+  return HasOtherLayout(sample, shape) && FindImageAxes(shape)->channels_first() &&
+         std::all_of(sample.begin(), sample.end() - 3, [](int64_t size) { return size == 1; });
+}
+
 void FailShape(std::string_view what, const Shape& given, const TensorInfo& input) {
   Fail("{} has shape {}, which does not fit input {} of shape {}{}", what, ToString(given),
        Quoted(input.name), ToString(input.shape), Hint(given, input.shape));

@@ -33,6 +33,13 @@ struct ImageAxes {
 // Nothing if an input of this shape cannot hold a grey or colour image.
 std::optional<ImageAxes> FindImageAxes(const Shape& input);
 
+// The input's shape, with three channels if it leaves their number open and expects as many.
+Shape ShapeForImages(const TensorInfo& input);
+
+// Whether a sample is an image with its channels last, for an input that only takes it with them
+// first.
+bool NeedsChannelsFirst(const Shape& sample, const TensorInfo& input);
+
 // `what` is the subject of the message, such as "the array".
 [[noreturn]] void FailShape(std::string_view what, const Shape& given, const TensorInfo& input);
 

@@ -134,7 +134,7 @@ Tensor ConvertValues(const TensorView& data, const TensorInfo& input, const Data
   if (data.dtype == input.dtype && !normalized && !options.bgr) return Tensor(data);
 
   const Meaning meaning = Interpret(data.dtype, input, normalized);
-  const Channels channels = FindChannels(data.shape, input.shape);
+  const Channels channels = FindChannels(data.shape, ShapeForImages(input));
   if (options.bgr && channels.count != 3) {
     Fail("--bgr needs 3 channels, but input {} has shape {}", Quoted(input.name),
          ToString(input.shape));

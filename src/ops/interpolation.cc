@@ -1,6 +1,7 @@
 #include "ops/interpolation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
@@ -47,15 +48,19 @@ float SampledPosition(const Interpolation& how, float position, float input, flo
 }
 
 // The first and the last element that a position is made from.
-std::array<float, 2> SampledSpan(const Interpolation& how, float position, float width) {
+std::array<float, 2> SampledSpan(const Interpolation& how, float position, float width,
+                                 float scale) {
   using enum Interpolation::Filter;
   if (how.filter == kLinear || how.filter == kCubic) {
     const float reach = how.filter == kCubic ? 2 * width : width;
     return {std::floor(position - reach) + 1, std::ceil(position + reach) - 1};
   }
-  const float nearest = how.filter == kRoundDown ? std::ceil(position - 0.5F)
-                        : how.filter == kRoundUp ? std::floor(position + 0.5F)
-                        : how.filter == kFloor   ? std::floor(position)
+  // A position that should lie halfway may have been rounded off it.
+  constexpr float kHalf = 0.5F + 1e-6F;
+  const bool below = how.filter == kFloor || (how.filter == kByDirection && scale >= 1);
+  const float nearest = how.filter == kRoundDown ? std::ceil(position - kHalf)
+                        : how.filter == kRoundUp ? std::floor(position + kHalf)
+                        : below                  ? std::floor(position)
                                                  : std::ceil(position);
   return {nearest, nearest};
 }
@@ -83,7 +88,7 @@ void InterpolationReference(const Interpolation& how, const Call& call) {
     const float position =
         SampledPosition(how, static_cast<float>(index), static_cast<float>(input),
                         static_cast<float>(output), scale);
-    const auto [low, high] = SampledSpan(how, position, width);
+    const auto [low, high] = SampledSpan(how, position, width, scale);
     const auto first = static_cast<int64_t>(low);
     const auto last = static_cast<int64_t>(high);
     const auto weight_of = [&](int64_t source) {

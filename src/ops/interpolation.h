@@ -8,9 +8,17 @@ namespace octavo::ops {
 
 // Resizing along one axis, in the ways of ONNX that the operators of resize.h lack.
 struct Interpolation {
-  // The first four take one element: the nearest, with halves going down or up, or the one below
-  // or above.
-  enum class Filter : uint8_t { kRoundDown, kRoundUp, kFloor, kCeil, kLinear, kCubic };
+  // The first five take one element: the nearest, with halves going down or up; the one below; the
+  // one above; or the one below when enlarging and above when shrinking.
+  enum class Filter : uint8_t {
+    kRoundDown,
+    kRoundUp,
+    kFloor,
+    kCeil,
+    kByDirection,
+    kLinear,
+    kCubic
+  };
   // Where position i of the result lies in the input.
   enum class Coordinates : uint8_t {
     kHalfPixel,           // (i + 0.5) / scale - 0.5

@@ -5,15 +5,19 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "formats/onnx/tensors.h"
+#include "ops/batch_matmul.h"
+#include "ops/concatenation.h"
 #include "ops/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
+#include "ops/ranking.h"
 #include "ops/reduction.h"
 #include "ops/repeat.h"
 #include "ops/reshape.h"
 #include "ops/shape.h"
 #include "ops/transpose.h"
+#include "passes/families.h"
 #include "passes/specialize.h"
 
 namespace octavo::onnx {
@@ -21,6 +25,12 @@ namespace {
 
 // What is worked out at the default sizes alone is only wanted if it is a list of sizes.
 constexpr uint64_t kMaxProbedBytes = 1024;
+
+// Integer weights stay integers, and reading a model does not wait for a layer to be computed.
+bool IsWorthFolding(const Node& node) {
+  return !IsAnyOf(node, {&ops::kDequantize, &ops::kBatchMatMul}) &&
+         node.op->scales != ScaleRule::kWeighted && !IsImageOperator(node);
+}
 
 template <class T>
 Value ConstantOf(std::vector<T> numbers, bool is_scalar = false) {
@@ -99,8 +109,7 @@ std::vector<ValueId> GraphBuilder::Steps(const OpDef& op, std::any attributes,
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
     if (!node.has_input(slot)) continue;
     const bool known = value(node.inputs[slot]).is_constant();
-    const bool planning = slot < 32 && (op.planning_operands >> slot & 1) != 0;
-    fixed = fixed && HasFixedShape(node.inputs[slot]) && (known || !planning);
+    fixed = fixed && HasFixedShape(node.inputs[slot]) && (known || !IsPlanningSlot(node, slot));
     constant = constant && known;
   }
   Probe(node, fixed);
@@ -160,7 +169,7 @@ void GraphBuilder::Probe(const Node& node, bool fixed) {
   }
   uint64_t size = 0;
   for (const ValueId id : node.outputs) size += probe_.values[id].type.byte_size();
-  if ((!probed && !node.op->reads_shapes_only) || node.op == &ops::kDequantize ||
+  if ((!probed && !node.op->reads_shapes_only) || !IsWorthFolding(node) ||
       size > std::min(folding_bytes_left_, constant ? size : kMaxProbedBytes)) {
     return;
   }
@@ -176,22 +185,23 @@ void GraphBuilder::Probe(const Node& node, bool fixed) {
 void GraphBuilder::GuessShapes(const Node& node) {
   only_batch_is_open_ = false;
   const OpDef* op = node.op;
-  Shape shape;
+  const bool broadcasts = IsElementwise(node) || op == &ops::kBatchMatMul;
+  Shape shape = ShapeOf(node.inputs[DataSlot(node)]);
   for (const ValueId id : node.inputs) {
-    if (id != kAbsent && RankOf(id) > shape.rank()) shape = ShapeOf(id);
+    if (broadcasts && RankOf(id) > shape.rank()) shape = ShapeOf(id);
   }
   const auto length = [&](size_t slot) { return ShapeOf(node.inputs[slot]).count(); };
   const auto* reduction = std::any_cast<ops::Reduction>(&node.attributes);
-  const int first_rank = RankOf(node.inputs[0]);
+
   int64_t rank = shape.rank();
   if (op == &ops::kReshape || op == &ops::kBroadcastTo) rank = length(1);
   if (op == &ops::kFill) rank = length(0);
   if (op == &ops::kRange) rank = 1;
-  if (op == &ops::kExpandDims || op == &ops::kOneHot) rank = first_rank + 1;
-  if (op == &ops::kGather)
-    rank = first_rank + RankOf(node.inputs[1]) - 1 - node.get<ops::Gather>().batch_axes;
-  if (op == &ops::kSqueeze) rank = first_rank - std::ssize(node.get<ops::Squeeze>().axes);
-  if (reduction != nullptr && !reduction->keep_dims) rank = first_rank - length(1);
+  if (IsAnyOf(node, {&ops::kExpandDims, &ops::kOneHot, &ops::kPack})) ++rank;
+  if (IsAnyOf(node, {&ops::kArgMax, &ops::kArgMin})) --rank;
+  if (op == &ops::kGather) rank += RankOf(node.inputs[1]) - 1 - node.get<ops::Gather>().batch_axes;
+  if (op == &ops::kSqueeze) rank -= std::ssize(node.get<ops::Squeeze>().axes);
+  if (reduction != nullptr && !reduction->keep_dims) rank -= length(1);
   if (rank != shape.rank()) {
     for (shape = {}; shape.rank() < rank;) shape.push_back(1);
   }

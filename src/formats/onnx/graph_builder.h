@@ -17,7 +17,7 @@ namespace octavo::onnx {
 
 // Builds a graph node by node. Each node is checked as it comes, with the inputs at their default
 // sizes, so every value has a type and a rank. A node whose operands are constants becomes a
-// constant, except for DEQUANTIZE: integer weights stay integers.
+// constant, except for layers and DEQUANTIZE.
 class GraphBuilder {
  public:
   // In the order for Transposed.

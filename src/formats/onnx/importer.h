@@ -70,6 +70,8 @@ struct Mapping {
 };
 
 // Each family is a file of its own, and has a place in FindMapping.
+std::span<const Mapping> AttentionMappings();
+std::span<const Mapping> EinsumMappings();
 std::span<const Mapping> ElementwiseMappings();
 std::span<const Mapping> ImageMappings();
 std::span<const Mapping> IndexingMappings();

@@ -162,6 +162,8 @@ ValueId PlaceTransposed(Importer& node, ValueId image, Pair taps, ops::Window& w
 void MapConvTranspose(Importer& node) {
   const ValueId image = ChannelsLast(node, node.Input(0));
   const int64_t groups = CheckGroups(node, true);
+  if (constexpr int64_t kMaxGroups = 4096; groups > kMaxGroups)
+    Refuse(Format("attribute \"group\" above {}", kMaxGroups));
   const ValueId filter = FilterOf(node, true);
   ops::Convolution convolution{ListedWindow(node)};
   if (convolution.window.dilation != Pair{1, 1}) Refuse("attribute \"dilations\" other than 1");

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <optional>
 
 #include "base/error.h"
 #include "formats/onnx/importer.h"
@@ -23,10 +23,6 @@ bool MayBeBelow(Importer& node, ValueId integers, int64_t bound) {
   return !node.value(integers).is_constant() ||
          std::ranges::any_of(node.ConstantIntegers(integers, "indices"),
                              [=](int64_t entry) { return entry < bound; });
-}
-
-ValueId RangeOf(Importer& node, ValueId begin, ValueId end) {
-  return node.Apply(ops::kRange, {begin, end, node.Integer(1)});
 }
 
 void MapSlice(Importer& node) {
@@ -104,12 +100,10 @@ void MapOneHot(Importer& node) {
 
 void MapTrilu(Importer& node) {
   const ValueId input = node.Input(0);
-  const auto positions = [&](int axis) {
-    return RangeOf(node, node.Integer(0),
-                   SizeOfAxis(node, input, ResolveAxis(axis, node.RankOf(input))));
-  };
-  const ValueId rows = WithTrailingAxes(node, positions(-2), 1);
-  const ValueId diagonals = Minus(node, positions(-1), rows);
+  const int rank = node.RankOf(input);
+  const ValueId rows =
+      WithTrailingAxes(node, PositionsAlong(node, input, ResolveAxis(-2, rank)), 1);
+  const ValueId diagonals = Minus(node, PositionsAlong(node, input, rank - 1), rows);
   const ValueId first = node.Has(1) ? node.Input(1) : node.Integer(0);
   const OpDef& kept = node.attributes().Flag("upper", true) ? ops::kGreaterEqual : ops::kLessEqual;
   node.Finish(Choose(node, kept, diagonals, first, input, ScalarLike(node, input, 0)));
@@ -121,21 +115,23 @@ struct PadAmounts {
   ValueId after = kAbsent;
 };
 
-// Negative amounts crop. This takes them out, and gives what is left of the input.
-ValueId CropByPads(Importer& node, PadAmounts& pads) {
-  const ValueId input = node.Input(0);
-  if (!MayBeBelow(node, pads.before, 0) && !MayBeBelow(node, pads.after, 0)) return input;
+// Negative amounts crop. This takes them out of `pads`.
+std::optional<PadAmounts> TakeCrops(Importer& node, PadAmounts& pads) {
+  if (!MayBeBelow(node, pads.before, 0) && !MayBeBelow(node, pads.after, 0)) return std::nullopt;
   const auto take_negative = [&](ValueId& amounts) {
     const ValueId given = amounts;
     amounts = node.Apply(ops::kMaximum, {given, node.Integer(0)});
     return Minus(node, amounts, given);
   };
-  const ValueId begins = take_negative(pads.before);
-  const ValueId cropped = take_negative(pads.after);
-  const ValueId ends = Choose(node, ops::kEqual, cropped, node.Integer(0), node.Integer(INT32_MAX),
-                              node.Apply(ops::kNeg, {cropped}));
+  return PadAmounts{take_negative(pads.before), take_negative(pads.after)};
+}
+
+ValueId Cropped(Importer& node, ValueId input, const std::optional<PadAmounts>& crops) {
+  if (!crops) return input;
+  const ValueId ends = Choose(node, ops::kEqual, crops->after, node.Integer(0),
+                              node.Integer(INT32_MAX), node.Apply(ops::kNeg, {crops->after}));
   return node.Step(ops::kStridedSlice, ops::StridedSlice{},
-                   {input, begins, ends, Filled(node, node.RankOf(input), 1)});
+                   {input, crops->before, ends, Filled(node, node.RankOf(input), 1)});
 }
 
 // Looks each position of the result up, at the nearest edge or around the axis.
@@ -148,7 +144,7 @@ ValueId PadByLookup(Importer& node, ValueId input, const PadAmounts& pads, bool 
     const ValueId after = amount(pads.after);
     if (!MayBeBelow(node, Minus(node, before, after), 0)) continue;
     const ValueId size = SizeOfAxis(node, input, axis);
-    ValueId sources = RangeOf(node, before, Plus(node, size, after));
+    ValueId sources = node.Apply(ops::kRange, {before, Plus(node, size, after), node.Integer(1)});
     if (wraps) {
       sources = node.Apply(ops::kFloorMod, {sources, size});
     } else {
@@ -175,19 +171,21 @@ void MapPad(Importer& node) {
                   Filled(node, rank, 0));
   };
   PadAmounts pads{side(0), side(count)};
-  const ValueId input = CropByPads(node, pads);
+  const std::optional<PadAmounts> crops = TakeCrops(node, pads);
   const ValueId fill = node.attributes().Has("value")
                            ? node.Float(node.attributes().Float("value", 0))
                            : node.OptionalInput(2);
-  if (mode == Mode::kEdge || mode == Mode::kWrap)
-    return node.Finish(PadByLookup(node, input, pads, mode == Mode::kWrap));
-
   const ValueId table = node.Step(ops::kPack, ops::AlongAxis{1}, {pads.before, pads.after});
-  if (mode == Mode::kReflect)
-    return node.Finish(node.Step(ops::kMirrorPad, ops::MirrorPad{}, {input, table}));
-  const bool zeros = fill == kAbsent || node.ConstantFloat(fill) == 0.0F;
-  node.Finish(zeros ? node.Apply(ops::kPad, {input, table})
-                    : node.Apply(ops::kPadV2, {input, table, fill}));
+  if (mode == Mode::kConstant) {
+    // A crop may reach into the padding of the other side.
+    const bool zeros = fill == kAbsent || node.ConstantFloat(fill) == 0.0F;
+    const ValueId padded = zeros ? node.Apply(ops::kPad, {node.Input(0), table})
+                                 : node.Apply(ops::kPadV2, {node.Input(0), table, fill});
+    return node.Finish(Cropped(node, padded, crops));
+  }
+  const ValueId input = Cropped(node, node.Input(0), crops);
+  node.Finish(mode == Mode::kReflect ? node.Step(ops::kMirrorPad, ops::MirrorPad{}, {input, table})
+                                     : PadByLookup(node, input, pads, mode == Mode::kWrap));
 }
 
 }  // namespace

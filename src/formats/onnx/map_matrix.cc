@@ -1,5 +1,4 @@
 #include <array>
-#include <utility>
 
 #include "base/error.h"
 #include "formats/onnx/importer.h"
@@ -19,24 +18,28 @@ ValueId MatrixInput(const Importer& node, size_t index) {
   return input;
 }
 
-// Says so in the file's terms, before the weights are transposed.
-void CheckDepths(const Importer& node, int left_axis, int right_axis) {
-  const Shape left = node.ShapeOf(node.Input(0));
-  const Shape right = node.ShapeOf(node.Input(1));
-  if (node.HasFixedShape(node.Input(0)) && node.HasFixedShape(node.Input(1)) &&
-      left[left_axis] != right[right_axis]) {
-    Fail("shapes {} and {} do not multiply: the axes to sum over have sizes {} and {}",
-         octavo::ToString(left), octavo::ToString(right), left[left_axis], right[right_axis]);
-  }
+ValueId WithAddend(Importer& node, ValueId product, ValueId addend) {
+  return addend == kAbsent ? product : Plus(node, product, addend);
 }
 
-void MapMatMul(Importer& node) {
-  ValueId left = MatrixInput(node, 0);
-  ValueId right = MatrixInput(node, 1);
-  if (node.RankOf(right) == 2 && node.IsWeight(right)) {
-    CheckDepths(node, node.RankOf(left) - 1, 0);
-    return node.Finish(node.Step(ops::kFullyConnected, ops::FullyConnected{.keep_dims = true},
-                                 {left, node.Transposed(right, {1, 0}), kAbsent}));
+// left * right + addend, where `right` may be stored transposed and `addend` may be kAbsent.
+ValueId MatrixProduct(Importer& node, ValueId left, ValueId right, bool transposed,
+                      ValueId addend) {
+  const Shape matrix = node.ShapeOf(right);
+  if (matrix.rank() == 2 && matrix.count() > 0 && node.IsWeight(right)) {
+    const int64_t channels = matrix[transposed ? 0 : 1];
+    if (node.HasFixedShape(left) && node.ShapeOf(left).back() != matrix.count() / channels) {
+      Fail("rows of shape {} do not fit weights of shape {}", octavo::ToString(node.ShapeOf(left)),
+           octavo::ToString(matrix));
+    }
+    const bool is_bias =
+        addend != kAbsent && node.IsWeight(addend) &&
+        (node.ShapeOf(addend) == Shape{channels} || node.ShapeOf(addend) == Shape{1, channels});
+    const ValueId weights = transposed ? right : node.Transposed(right, {1, 0});
+    const ValueId product =
+        node.Step(ops::kFullyConnected, ops::FullyConnected{.keep_dims = true},
+                  {left, weights, is_bias ? FlattenedFrom(node, addend, 0) : kAbsent});
+    return is_bias ? product : WithAddend(node, product, addend);
   }
   // A vector is a row on the left and a column on the right, and then loses that axis again.
   ops::Squeeze added;
@@ -44,45 +47,35 @@ void MapMatMul(Importer& node) {
     left = node.Transposed(left, {Importer::kNewAxis, 0});
     added.axes.push_back(-2);
   }
-  if (node.RankOf(right) == 1) {
+  if (matrix.rank() == 1) {
     right = WithTrailingAxes(node, right, 1);
     added.axes.push_back(-1);
   }
-  const ValueId product = node.Step(ops::kBatchMatMul, ops::BatchMatMul{}, {left, right});
-  node.Finish(added.axes.empty() ? product : node.Step(ops::kSqueeze, added, {product}));
+  const ValueId product =
+      node.Step(ops::kBatchMatMul, ops::BatchMatMul{.transpose_right = transposed}, {left, right});
+  return WithAddend(node, added.axes.empty() ? product : node.Step(ops::kSqueeze, added, {product}),
+                    addend);
+}
+
+void MapMatMul(Importer& node) {
+  node.Finish(MatrixProduct(node, MatrixInput(node, 0), MatrixInput(node, 1), false, kAbsent));
 }
 
 void MapGemm(Importer& node) {
   const Attributes& attributes = node.attributes();
-  const ValueId left = MatrixInput(node, 0);
+  ValueId left = MatrixInput(node, 0);
   const ValueId right = MatrixInput(node, 1);
-  if (node.RankOf(left) != 2 || node.RankOf(right) != 2) {
-    Fail("the inputs have ranks {} and {}, but must be matrices", node.RankOf(left),
-         node.RankOf(right));
-  }
-  const ops::BatchMatMul form{attributes.Flag("transA"), attributes.Flag("transB")};
-  CheckDepths(node, form.transpose_left ? 0 : 1, form.transpose_right ? 1 : 0);
+  if (node.RankOf(right) != 2)
+    Fail("input 1 has rank {}, but must be a matrix", node.RankOf(right));
+  const int last = node.RankOf(left) - 1;
+  if (attributes.Flag("transA") && last > 0) left = MovedAxis(node, left, last, last - 1);
   const float alpha = attributes.Float("alpha", 1);
   const float beta = attributes.Float("beta", 1);
-  ValueId addend = node.Has(2) && beta != 0 ? Scaled(node, node.Input(2), beta) : kAbsent;
-
-  ValueId product = kAbsent;
-  if (node.IsWeight(right)) {
-    const ValueId weights = form.transpose_right ? right : node.Transposed(right, {1, 0});
-    const int64_t channels = node.ShapeOf(weights)[0];
-    ValueId bias = kAbsent;
-    if (alpha == 1 && addend != kAbsent && node.IsWeight(addend) &&
-        (node.ShapeOf(addend) == Shape{channels} || node.ShapeOf(addend) == Shape{1, channels})) {
-      bias = FlattenedFrom(node, std::exchange(addend, kAbsent), 0);
-    }
-    const ValueId rows = form.transpose_left ? node.Transposed(left, {1, 0}) : left;
-    product = node.Step(ops::kFullyConnected, ops::FullyConnected{.keep_dims = true},
-                        {rows, weights, bias});
-  } else {
-    product = node.Step(ops::kBatchMatMul, form, {left, right});
-  }
-  product = Scaled(node, product, alpha);
-  node.Finish(addend == kAbsent ? product : Plus(node, product, addend));
+  const bool transposed = attributes.Flag("transB");
+  const ValueId addend = node.Has(2) && beta != 0 ? Scaled(node, node.Input(2), beta) : kAbsent;
+  if (alpha == 1) return node.Finish(MatrixProduct(node, left, right, transposed, addend));
+  node.Finish(WithAddend(
+      node, Scaled(node, MatrixProduct(node, left, right, transposed, kAbsent), alpha), addend));
 }
 
 }  // namespace

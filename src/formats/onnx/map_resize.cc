@@ -42,7 +42,7 @@ ResizeTarget TargetOf(Importer& node, ValueId scales, ValueId sizes) {
 }
 
 // An axis's scale, if the file gives it as a constant.
-std::optional<float> GivenScale(Importer& node, const ResizeTarget& target, int axis) {
+std::optional<float> GivenScale(Importer& node, const ResizeTarget& target, int64_t axis) {
   return target.by_scales ? node.ConstantFloat(Pick(node, target.scales, {axis})) : std::nullopt;
 }
 
@@ -54,24 +54,33 @@ bool KeepsAxis(Importer& node, const ResizeTarget& target, int axis) {
          (axis < 2 || node.HasFixedSamples(node.Input(0)));
 }
 
+// The scales of an image's height and width, if both are whole numbers.
+std::optional<std::vector<int64_t>> WholeFactors(Importer& node, const ResizeTarget& target) {
+  std::vector<int64_t> factors;
+  for (const int axis : {2, 3}) {
+    const float scale = GivenScale(node, target, axis).value_or(0);
+    if (!(scale >= 1 && scale <= INT16_MAX && scale == std::floor(scale))) return std::nullopt;
+    factors.push_back(static_cast<int64_t>(scale));
+  }
+  return factors;
+}
+
 // The new height and width, if the scales are just the ratios of the sizes. Otherwise kAbsent.
-ValueId ExactArea(Importer& node, const ResizeTarget& target, bool& whole_factors) {
+ValueId ExactArea(Importer& node, const ResizeTarget& target) {
   const ValueId input = node.Input(0);
-  whole_factors = false;
   if (!target.by_scales) return Pick(node, target.sizes, {2, 3});
-  std::array<std::vector<int64_t>, 2> factors_and_sizes;
-  auto& [factors, sizes] = factors_and_sizes;
+  if (const auto factors = WholeFactors(node, target)) {
+    return Times(node, SizesOf(node, input, {2, 3}), node.Integers(*factors));
+  }
+  const std::optional<std::vector<int64_t>> sizes = node.ProbedIntegers(target.sizes);
+  if (!sizes || !node.HasFixedSamples(input)) return kAbsent;
   for (const int axis : {2, 3}) {
     const double scale = GivenScale(node, target, axis).value_or(0);
-    if (!(scale > 0 && scale <= INT16_MAX)) return kAbsent;
-    const double size = scale * static_cast<double>(node.ShapeOf(input)[axis]);
-    if (scale == std::floor(scale)) factors.push_back(static_cast<int64_t>(scale));
-    if (size == std::floor(size)) sizes.push_back(static_cast<int64_t>(size));
+    if (scale * static_cast<double>(node.ShapeOf(input)[axis]) !=
+        static_cast<double>((*sizes)[axis]))
+      return kAbsent;
   }
-  whole_factors = factors.size() == 2;
-  if (sizes.size() == 2 && node.HasFixedSamples(input)) return node.Integers(sizes);
-  return whole_factors ? Times(node, SizesOf(node, input, {2, 3}), node.Integers(factors))
-                       : kAbsent;
+  return node.Integers({(*sizes)[2], (*sizes)[3]});
 }
 
 // The attributes with which RESIZE_BILINEAR or RESIZE_NEAREST_NEIGHBOR samples the same points.
@@ -103,10 +112,10 @@ void FinishResize(Importer& node, ops::Interpolation how, const ResizeTarget& ta
   ValueId result = node.Input(0);
   const int rank = node.RankOf(result);
   if (rank == 4 && KeepsAxis(node, target, 0) && KeepsAxis(node, target, 1)) {
-    bool whole_factors = false;
-    const ValueId area = ExactArea(node, target, whole_factors);
+    const ValueId area = ExactArea(node, target);
     const auto probed = area == kAbsent ? std::nullopt : node.ProbedIntegers(area);
-    const auto form = ImageForm(how, whole_factors, !probed || std::ranges::count(*probed, 1) > 0);
+    const auto form = ImageForm(how, WholeFactors(node, target).has_value(),
+                                !probed || std::ranges::count(*probed, 1) > 0);
     if (area != kAbsent && form) {
       const OpDef& op = how.filter == Filter::kLinear ? ops::kResizeBilinear : ops::kResizeNearest;
       const ValueId resized =
@@ -130,10 +139,13 @@ void MapUpsample(Importer& node) {
   const ValueId scales =
       attributes.Has("scales") ? node.Floats(attributes.Floats("scales")) : node.Input(1);
   const ResizeTarget target = TargetOf(node, scales, kAbsent);
-  FinishResize(node,
-               {.filter = nearest ? Filter::kFloor : Filter::kLinear,
-                .coordinates = Coordinates::kAsymmetric},
-               target);
+  const bool enlarges = std::ranges::all_of(
+      Count(0, node.RankOf(node.Input(0))),
+      [&](int64_t axis) { return GivenScale(node, target, axis).value_or(0) >= 1; });
+  const Filter single = enlarges ? Filter::kFloor : Filter::kByDirection;
+  FinishResize(
+      node, {.filter = nearest ? single : Filter::kLinear, .coordinates = Coordinates::kAsymmetric},
+      target);
 }
 
 void MapResize(Importer& node) {

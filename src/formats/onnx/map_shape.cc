@@ -51,9 +51,10 @@ void MapDropout(Importer& node) {
   node.attributes().Ignore("ratio");
   node.attributes().Ignore("seed");
   node.Finish(node.Input(0));
-  if (!node.Wants(1) || node.opset() < 10) return;
-  const ValueId kept = CastTo(node, node.Integer(1), DataType::kBool);
-  node.Finish(node.Apply(ops::kFill, {SizesOf(node, node.Input(0)), kept}, DataType::kBool));
+  if (!node.Wants(1)) return;
+  const DataType type = node.opset() < 10 ? DataType::kFloat32 : DataType::kBool;
+  node.Finish(node.Apply(
+      ops::kFill, {SizesOf(node, node.Input(0)), CastTo(node, node.Integer(1), type)}, type));
 }
 
 void MapShape(Importer& node) {
@@ -65,10 +66,6 @@ void MapShape(Importer& node) {
   const std::vector<int64_t> axes = Count(bound("start", 0), bound("end", rank));
   node.Finish(std::ssize(axes) == rank ? SizesOf(node, node.Input(0))
                                        : SizesOf(node, node.Input(0), axes));
-}
-
-ValueId ProductOf(Importer& node, ValueId sizes, bool as_list) {
-  return node.Step(ops::kReduceProd, ops::Reduction{as_list}, {sizes, node.Axes({0})});
 }
 
 void MapRange(Importer& node) {
@@ -175,7 +172,9 @@ void MapExpand(Importer& node) {
 
 void MapConcat(Importer& node) {
   const int axis = node.Axis(node.Input(0), {});
-  node.Finish(node.Step(ops::kConcatenation, ops::AlongAxis{axis}, node.inputs()));
+  std::vector<ValueId> parts;
+  for (size_t index = 0; index < node.inputs().size(); ++index) parts.push_back(node.Input(index));
+  node.Finish(node.Step(ops::kConcatenation, ops::AlongAxis{axis}, std::move(parts)));
 }
 
 void MapSplit(Importer& node) {

@@ -111,7 +111,7 @@ StoredGraph ParseGraph(std::string_view message) {
 }
 
 StoredFunction ParseFunction(std::string_view message) {
-  StoredFunction function;
+  StoredFunction function{.stored_bytes = message.size()};
   StoredGraph& body = function.body;
   ForEachField(message, [&](const Field& field) {
     const uint32_t number = field.number();

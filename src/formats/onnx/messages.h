@@ -101,6 +101,7 @@ struct StoredFunction {
   StoredGraph body;
   Attributes defaults;
   int64_t opset = 0;
+  size_t stored_bytes = 0;
 };
 
 struct StoredModel {

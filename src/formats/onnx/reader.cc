@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
-#include "base/limits.h"
 #include "formats/node_order.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/ports.h"
@@ -19,7 +19,9 @@
 namespace octavo::onnx {
 namespace {
 
+// Functions that call each other could stand for any amount of work.
 constexpr int kMaxCallDepth = 32;
+constexpr uint64_t kMaxInlinedBytes = uint64_t{32} << 20;
 // Every step of a node has a copy of its name.
 constexpr size_t kLongestNodeName = 1024;
 
@@ -167,16 +169,14 @@ class ModelReader : Importer {
   }
 
   void ImportNode(const StoredNode& node, Scope& scope) {
-    // Functions that call each other can stand for any amount of work.
-    work_left_ -= 1 + std::ssize(node.inputs) + std::ssize(node.outputs);
-    if (work_left_ < 0)
-      Fail("the graph has more operators than the limit of {}", kMaxOperatorsOrTensors);
     const Attributes bound = scope.depth == 0
                                  ? node.attributes
                                  : node.attributes.Bound(*scope.arguments, *scope.defaults);
     std::vector<ValueId> operands;
-    for (const std::string_view name : node.inputs)
+    operands.reserve(node.inputs.size());
+    for (const std::string_view name : node.inputs) {
       operands.push_back(name.empty() ? kAbsent : scope.Find(name).original);
+    }
     const std::string name =
         (scope.prefix + std::string(NameOrOutput(node))).substr(0, kLongestNodeName);
     const auto first_new = static_cast<ValueId>(graph_.values.size());
@@ -194,21 +194,24 @@ class ModelReader : Importer {
     origin_.op_name = QualifiedName(node.op);
     current_ = {scope.opset, &bound, operands, node.outputs};
     if (function == functions_.end()) results = Map(node, scope.depth == 0, operands);
+    NameResults(node, std::move(results), first_new, scope);
+  }
 
-    for (size_t index = 0; index < node.outputs.size(); ++index) {
-      if (node.outputs[index].empty()) continue;
-      const ValueId result =
-          index < results.size() && results[index] != kAbsent
-              ? results[index]
-              : StandIn(ops::kUnsupported, Format("its output {}", index), operands, 1)[0];
-      const auto earlier =
-          results.begin() + std::min(std::ssize(results), static_cast<ptrdiff_t>(index));
-      const bool is_own =
-          result >= first_new && std::find(results.begin(), earlier, result) == earlier;
-      const ValueId named = is_own ? result : CopyOf(result);
-      graph_.values[named].name = probe_.values[named].name =
-          scope.prefix + std::string(node.outputs[index]);
-      scope.Define(node.outputs[index], {named, result});
+  // A value from before `first_new` has a name already, and so has one that is given twice.
+  void NameResults(const StoredNode& node, std::vector<ValueId> results, ValueId first_new,
+                   Scope& scope) {
+    results.resize(node.outputs.size(), kAbsent);
+    std::unordered_set<ValueId> taken;
+    for (size_t index = 0; index < results.size(); ++index) {
+      const std::string_view name = node.outputs[index];
+      if (name.empty()) continue;
+      ValueId result = results[index];
+      if (result == kAbsent)
+        result = StandIn(ops::kUnsupported, Format("its output {}", index), {}, 1)[0];
+      const ValueId named =
+          result >= first_new && taken.insert(result).second ? result : CopyOf(result);
+      graph_.values[named].name = probe_.values[named].name = scope.prefix + std::string(name);
+      scope.Define(name, {named, result});
     }
   }
 
@@ -216,16 +219,21 @@ class ModelReader : Importer {
                               Scope call) {
     if (call.depth > kMaxCallDepth)
       Fail("functions call each other more than {} deep", kMaxCallDepth);
+    inlined_bytes_ += function.stored_bytes;
+    if (inlined_bytes_ > kMaxInlinedBytes) {
+      Fail("written out, the model's functions exceed the limit of {}",
+           FormatBytes(kMaxInlinedBytes));
+    }
     if (function.opset != 0) call.opset = function.opset;
     call.defaults = &function.defaults;
     const StoredGraph& body = function.body;
-    work_left_ -= std::ssize(body.inputs) + std::ssize(body.outputs);
     for (size_t index = 0; index < body.inputs.size(); ++index) {
       const ValueId id = index < operands.size() ? operands[index] : kAbsent;
       call.Define(body.inputs[index].name, {id, id});
     }
     ImportNodes(body, call);
     std::vector<ValueId> results;
+    results.reserve(body.outputs.size());
     for (const StoredPort& port : body.outputs) results.push_back(call.Find(port.name).original);
     return results;
   }
@@ -293,7 +301,7 @@ class ModelReader : Importer {
   // Why no node can read these values.
   std::unordered_map<ValueId, std::string> flaws_;
   PortReader ports_;
-  int64_t work_left_ = 4 * kMaxOperatorsOrTensors;
+  uint64_t inlined_bytes_ = 0;
 };
 
 // The file's own word on its outputs, where the graph does not tell.

@@ -13,6 +13,7 @@
 #include "ops/logic.h"
 #include "ops/movement.h"
 #include "ops/rectifier.h"
+#include "ops/reduction.h"
 #include "ops/reshape.h"
 #include "ops/shape.h"
 #include "ops/unary.h"
@@ -81,6 +82,15 @@ ValueId SizesOf(GraphBuilder& graph, ValueId id, std::vector<int64_t> axes) {
 
 ValueId SizeOfAxis(GraphBuilder& graph, ValueId id, int axis) {
   return graph.Step(ops::kGather, ops::Gather{}, {SizesOf(graph, id), graph.Integer(axis)});
+}
+
+ValueId PositionsAlong(GraphBuilder& graph, ValueId id, int axis) {
+  return graph.Apply(ops::kRange,
+                     {graph.Integer(0), SizeOfAxis(graph, id, axis), graph.Integer(1)});
+}
+
+ValueId ProductOf(GraphBuilder& graph, ValueId list, bool as_list) {
+  return graph.Step(ops::kReduceProd, ops::Reduction{as_list}, {list, graph.Axes({0})});
 }
 
 ValueId Pick(GraphBuilder& graph, ValueId list, std::vector<int64_t> positions) {

@@ -35,6 +35,11 @@ ValueId SizesOf(GraphBuilder& graph, ValueId id, std::vector<int64_t> axes);
 // The size of one axis, as a scalar.
 ValueId SizeOfAxis(GraphBuilder& graph, ValueId id, int axis);
 
+// 0, 1, and so on, for the length of an axis.
+ValueId PositionsAlong(GraphBuilder& graph, ValueId id, int axis);
+
+// As a list of one entry, or as a scalar.
+ValueId ProductOf(GraphBuilder& graph, ValueId list, bool as_list);
 ValueId Pick(GraphBuilder& graph, ValueId list, std::vector<int64_t> positions);
 ValueId Join(GraphBuilder& graph, std::vector<ValueId> lists);
 // The length of a list with at most two entries for each axis.

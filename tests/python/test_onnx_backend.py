@@ -1,0 +1,67 @@
+"""ONNX's own node tests: each gives its recorded values, or is refused with a reason."""
+
+import re
+import warnings
+from collections import Counter
+
+import numpy as np
+import octavo
+import onnx
+from command import ROOT
+from onnx.backend.test.case.node import collect_testcases
+
+PAGE = (ROOT / "docs" / "onnx.md").read_text()
+
+
+def documented_operators():
+    table = PAGE.split("## Operators")[1].split("\n\n")[1]
+    return {
+        name for row in table.splitlines()[2:] for name in row.split("|")[2].strip().split(", ")
+    }
+
+
+def as_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def gives_reason(message, model):
+    """Whether a refusal names an operator that is not on offer, or says what is wrong with it."""
+    operators = {node.op_type for node in model.graph.node}
+    lacking = operators - SUPPORTED
+    return "unsupported operator" in message and (
+        any(f"({name})" in message or f".{name})" in message for name in lacking)
+        or re.search(r"\)( and \d+ more like it)?: .*(type|attribute|input|output)", message)
+    )
+
+
+def outcome(case):
+    try:
+        model = octavo.load(case.model.SerializeToString())
+    except octavo.Error as error:
+        return "refused" if gives_reason(str(error), case.model) else f"unexplained: {error}"
+    for inputs, outputs in case.data_sets:
+        try:
+            results = model.run([np.asarray(as_array(value)) for value in inputs])
+        except octavo.Error as error:
+            return f"failed: {error}"
+        for result, wanted in zip(results, map(as_array, outputs), strict=True):
+            if (result.dtype, result.shape) != (wanted.dtype, wanted.shape):
+                return f"wrong: {result.dtype} {result.shape} for {wanted.dtype} {wanted.shape}"
+            if not np.allclose(result, wanted, case.rtol, max(case.atol, 1e-6), equal_nan=True):
+                return "wrong values"
+    return "passed"
+
+
+SUPPORTED = documented_operators()
+
+
+def test_every_node_test_passes_or_is_refused():
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases()
+    outcomes = {case.name: outcome(case) for case in cases}
+    assert {name: end for name, end in outcomes.items() if end not in ("passed", "refused")} == {}
+
+    documented = re.search(r"([\d,]+) pass", PAGE)[1].replace(",", "")
+    assert Counter(outcomes.values())["passed"] >= int(documented)
+    passed = [case for case in cases if outcomes[case.name] == "passed"]
+    assert {node.op_type for case in passed for node in case.model.graph.node} == SUPPORTED
