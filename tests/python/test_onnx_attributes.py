@@ -3,9 +3,10 @@
 import random
 
 import numpy as np
-import octavo
 import pytest
 from onnx_models import normal, one_node, peer_results
+
+import octavo
 
 TRIALS = 120
 

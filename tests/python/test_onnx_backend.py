@@ -4,11 +4,12 @@ import re
 from collections import Counter
 
 import numpy as np
-import octavo
 import onnx
 import pytest
 from command import ROOT
 from onnx.backend.test.case.node import collect_testcases
+
+import octavo
 
 # The page gives the operators on offer and the number of cases that pass.
 PAGE = (ROOT / "docs" / "onnx.md").read_text()
@@ -26,12 +27,15 @@ def as_array(value):
 
 
 def gives_reason(message, model):
-    """Whether a refusal names an operator that is not on offer, or says what is wrong with it."""
-    operators = {node.op_type for node in model.graph.node}
-    lacking = operators - SUPPORTED
+    """Whether a refusal names an operator that is not on offer, or a type or an attribute."""
+    nodes = model.graph.node
+    lacking = {node.op_type for node in nodes} - SUPPORTED
+    causes = {"type", "input", "output"} | {
+        entry.name for node in nodes for entry in node.attribute
+    }
+    details = " ".join(re.findall(r"\)(?: and \d+ more like it)?: (.*)", message))
     return "unsupported operator" in message and (
-        any(f"({name})" in message or f".{name})" in message for name in lacking)
-        or re.search(r"\)( and \d+ more like it)?: .*(type|attribute|input|output)", message)
+        any(f"{name})" in message for name in lacking) or any(cause in details for cause in causes)
     )
 
 

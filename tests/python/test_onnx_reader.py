@@ -3,13 +3,14 @@
 import contextlib
 
 import numpy as np
-import octavo
 import onnx
 import pytest
 from command import call, failure, report, run
 from onnx import AttributeProto, TensorProto, helper
 from onnx_models import model_of, node, normal, one_node, peer_results
 from PIL import Image
+
+import octavo
 
 X = normal(2, 3, 6, 8)
 W = normal(4, 3, 3, 3)
