@@ -74,18 +74,17 @@ def read_images(model: Path, folder: Path) -> tuple[list[Feed], list[int]]:
 
 
 def read_sentences(path: Path) -> list[Feed]:
-    """Each without its padding."""
+    """They are padded to one length, so the attention mask matters."""
     with np.load(path) as archive:
         tokens = dict(archive)
-    lengths = tokens["attention_mask"].sum(axis=1)
-    return [
-        {name: rows[index : index + 1, :length] for name, rows in tokens.items()}
-        for index, length in enumerate(lengths)
-    ]
+    count = len(tokens["input_ids"])
+    return [{name: rows[[index]] for name, rows in tokens.items()} for index in range(count)]
 
 
 def passage(sentences: list[Feed], length: int) -> Feed:
-    return {name: np.hstack([s[name] for s in sentences])[:, :length] for name in sentences[0]}
+    joined = {name: np.hstack([one[name] for one in sentences]) for name in sentences[0]}
+    kept = np.flatnonzero(joined["attention_mask"])[:length]
+    return {name: row[:, kept] for name, row in joined.items()}
 
 
 def integer_runners(model: Path) -> Iterator[tuple[str, Runner]]:
@@ -117,7 +116,7 @@ def check_top1(figures: Figures, model: Path, images: list[Feed], labels: list[i
 
 def check_cosine(figures: Figures, model: Path, sentences: list[Feed]) -> None:
     def embed(run: Runner) -> Array:
-        pooled = np.array([run(sentence)[0].mean(axis=0) for sentence in sentences])
+        pooled = np.array([run(one)[one["attention_mask"] == 1].mean(axis=0) for one in sentences])
         return np.asarray(pooled / np.linalg.norm(pooled, axis=1, keepdims=True))
 
     wanted = embed(open_ort(model))

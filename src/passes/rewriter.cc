@@ -129,7 +129,7 @@ ValueId Rewriter::Indices(std::vector<int32_t> values) {
 }
 
 ValueId Rewriter::Emit(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
-                       std::optional<TensorType> like) {
+                       const std::optional<TensorType>& like) {
   const Value& first = value(operands[0]);
   const std::string& name = first.is_constant() ? first.name : value(origin_->outputs[0]).name;
   const ValueId result = Add({name, like.value_or(first.type)});

@@ -45,7 +45,7 @@ class Rewriter {
 
   // The result has the element type and quantization of `like`, or else of the first operand.
   ValueId Emit(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
-               std::optional<TensorType> like = {});
+               const std::optional<TensorType>& like = {});
   // Emits a changed copy of a node, with new results like the ones that it lists.
   std::vector<ValueId> Emit(Node node);
 
