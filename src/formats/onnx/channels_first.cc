@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <any>
 #include <numeric>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "ops/movement.h"
 #include "ops/normalization.h"
+#include "ops/softmax.h"
 #include "ops/transpose.h"
 #include "passes/families.h"
 #include "passes/layout.h"
@@ -26,6 +29,21 @@ bool TakesChannelsFirst(const Graph& graph, const Node& node) {
   return IsImageOperator(node) ||
          (IsAnyOf(node, {&ops::kBatchNorm, &ops::kLocalResponseNormalization}) &&
           graph.values[node.inputs[0]].type.shape.rank() > 2);
+}
+
+// The tensors whose last axis a transpose moves to axis 1.
+std::set<ValueId> TurnedChannelsFirst(const Graph& graph) {
+  std::set<ValueId> turned;
+  for (const Node& node : graph.nodes) {
+    if (node.op != &ops::kTranspose) continue;
+    const Value& order = graph.values[node.inputs[1]];
+    const int64_t rank = order.type.shape.count();
+    if (order.is_constant() && rank > 2 &&
+        ops::IntegerAt({&order.type, order.data->data()}, 1) == rank - 1) {
+      turned.insert(node.inputs[0]);
+    }
+  }
+  return turned;
 }
 
 // A new tensor like `id`, with its axes in this order.
@@ -85,8 +103,12 @@ void DeclareWrappedShapes(Graph& graph) {
 }  // namespace
 
 void PutChannelsFirst(Graph& graph) {
+  const std::set<ValueId> turned = TurnedChannelsFirst(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (!TakesChannelsFirst(graph, node)) {
+    // ONNX's softmax takes any axis, so it is wrapped only where that saves transposes.
+    const bool profits =
+        IsAnyOf(node, {&ops::kSoftmax, &ops::kLogSoftmax}) && turned.contains(node.outputs[0]);
+    if (!profits && !TakesChannelsFirst(graph, node)) {
       graph.nodes.push_back(std::move(node));
       continue;
     }

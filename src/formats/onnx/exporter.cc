@@ -47,6 +47,7 @@ std::vector<std::byte> Exporter::Write() {
 
 void Exporter::WriteNode(const Node& node) {
   node_ = Unwrapped(node);
+  channels_first_ = node_.op != node.op;
   spelling_ = FindSpelling(*node_.op);
   stem_ = NodeName(graph_, node);
   finished_ = 0;

@@ -42,6 +42,7 @@ class Exporter : public Encoder {
 
   int64_t opset() const { return opset_; }
   const Node& node() const { return node_; }
+  bool is_channels_first() const { return channels_first_; }
   std::string_view type() const { return spelling_->type; }
   const Value& operand(size_t slot) const { return graph_.values[node_.inputs[slot]]; }
   const Value& result(size_t index = 0) const { return graph_.values[node_.outputs[index]]; }
@@ -89,6 +90,7 @@ class Exporter : public Encoder {
 
   Node node_;
   const Spelling* spelling_ = nullptr;
+  bool channels_first_ = false;
   size_t finished_ = 0;
 };
 

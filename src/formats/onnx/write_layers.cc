@@ -262,7 +262,8 @@ void WriteSoftmax(Exporter& out) {
   Wire logits = out.Input(0);
   if (out.node().op == &ops::kSoftmax && beta != 1)
     logits = out.Op("Mul", {logits, out.Float(beta)});
-  out.Finish(out.Op(out.type(), {logits}, {{"axis", int64_t{out.RankOf(0) - 1}}}));
+  const int64_t axis = out.is_channels_first() ? 1 : out.RankOf(0) - 1;
+  out.Finish(out.Op(out.type(), {logits}, {{"axis", axis}}));
 }
 
 void WriteNormalization(Exporter& out) {
