@@ -2,6 +2,7 @@
 
 // The whole library.
 #include "octavo/bench.h"
+#include "octavo/calibration.h"
 #include "octavo/convert.h"
 #include "octavo/data.h"
 #include "octavo/error.h"

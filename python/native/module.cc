@@ -9,6 +9,7 @@
 #include "data/input_adapter.h"
 #include "native/arrays.h"
 #include "native/loaded_model.h"
+#include "native/quantizing.h"
 #include "native/range_ops.h"
 #include "octavo/octavo.h"
 #include "summary/json.h"
@@ -182,14 +183,25 @@ nb::tuple WithWarnings(const Result& result, const RunOptions& run,
 }
 
 nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
-                        const RunOptions& run, WeightType weights, ActivationType activations,
-                        bool per_tensor, IoType io, IoLayout io_layout) {
+                        QuantizeOptions options) {
+  options.progress = CheckSignals();
+  const auto quantize = [&](auto& from) {
+    return WithoutGil([&] { return Quantize(source.model(), from, options); });
+  };
+  if (nb::isinstance<Calibration>(data)) {
+    return WithWarnings(quantize(nb::cast<const Calibration&>(data)), options.run, {});
+  }
   Dataset samples = OpenDataset(data, source.model().inputs(), preparation);
-  QuantizeOptions options{weights, activations, per_tensor, io, run, CheckSignals()};
-  options.io_layout = io_layout;
-  const QuantizeResult result =
-      WithoutGil([&] { return Quantize(source.model(), samples, options); });
-  return WithWarnings(result, run, samples.warnings());
+  const QuantizeResult result = quantize(samples);
+  return WithWarnings(result, options.run, samples.warnings());
+}
+
+nb::tuple CalibrateModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
+                         const RunOptions& run) {
+  Dataset samples = OpenDataset(data, source.model().inputs(), preparation);
+  const Calibration calibration =
+      WithoutGil([&] { return Calibration::Gather(source.model(), samples, run, CheckSignals()); });
+  return nb::make_tuple(calibration, Texts(samples.warnings()));
 }
 
 nb::tuple ConvertModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
@@ -258,6 +270,7 @@ void BindFunctions(nb::module_& module) {
                                   })[0]
                                       .view());
              });
+  module.def("calibrate", CalibrateModel);
   module.def("quantize", QuantizeModel);
   module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a,
              "io_layout"_a);
@@ -282,6 +295,7 @@ NB_MODULE(_native, module) {
   BindOptions(module);
   BindTensorInfo(module);
   BindModel(module);
+  BindQuantizing(module);
   BindFunctions(module);
   BindRangeOperators(module);
 }

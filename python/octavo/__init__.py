@@ -14,10 +14,10 @@ import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from octavo import _data, _native, ops
-from octavo._native import Error, Model, TensorInfo, available_kernels
+from octavo._native import Calibration, Error, Model, TensorInfo, available_kernels
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Unpack
@@ -25,11 +25,13 @@ if TYPE_CHECKING:
     from octavo._data import Data, Path, Preparation
 
 __all__ = [
+    "Calibration",
     "Error",
     "Model",
     "TensorInfo",
     "available_kernels",
     "bench",
+    "calibrate",
     "convert",
     "eval",
     "inspect",
@@ -65,15 +67,43 @@ def read_input(path: Path, input: TensorInfo, **preparation: Unpack[Preparation]
     return _native.read_input(path, input, _data.data_options(None, preparation))
 
 
-def quantize(
+def calibrate(
     model: Model | Path | bytes,
     data: Data,
+    *,
+    samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> Calibration:
+    """Gathers what `quantize` needs from `data`, which may be one shard of a larger set.
+
+    Merging the shards' results, in any order, gives the same model as all the data at once.
+    """
+    source, run = _open(model, threads, kernels, max_memory)
+    calibration, messages = _native.calibrate(
+        source,
+        _data.sample_source(data, source.inputs),
+        _data.data_options(samples, preparation),
+        run,
+    )
+    _warn(messages)
+    return calibration
+
+
+def quantize(
+    model: Model | Path | bytes,
+    data: Data | Calibration,
     *,
     weights: Literal["int8", "int4"] = "int8",
     activations: Literal["int8", "uint8", "int16"] = "int8",
     per_tensor: bool = False,
     io: Literal["float", "quantized"] = "float",
     io_layout: Literal["keep", "nhwc"] = "keep",
+    effort: Literal["fast", "default", "best"] = "default",
+    precision: Mapping[str, Literal["int4", "int8", "int16", "float"]] | None = None,
+    seed: int = 0,
     samples: int | None = None,
     threads: int | None = None,
     kernels: str | None = None,
@@ -83,19 +113,29 @@ def quantize(
     """Turns a float model into an integer one, with ranges measured on `data`.
 
     `data` is a path, an array whose first axis is the sample, a dictionary of such arrays by input
-    name, or an iterable of samples or batches. It is read once, a sample at a time.
+    name, or an iterable of samples or batches. It is read once, a sample at a time. It may also be
+    the result of `calibrate`. `precision` sets the layers whose names match a pattern, such as
+    `{"head/*": "int16"}`; the last match wins.
     """
     source, run = _open(model, threads, kernels, max_memory)
+    options = _native.QuantizeOptions()
+    options.weights = _choose("weights", _native.WeightType, weights)
+    options.activations = _choose("activations", _native.ActivationType, activations)
+    options.per_tensor = per_tensor
+    options.io = _choose("io", _native.IoType, io)
+    options.io_layout = _choose("io_layout", _native.IoLayout, io_layout)
+    options.run = run
+    options.effort = _choose("effort", _native.Effort, effort)
+    options.seed = seed
+    for pattern, name in (precision or {}).items():
+        options.add_precision(pattern, _choose("precision", _native.Precision, name))
+    if isinstance(data, Calibration) and (samples is not None or preparation):
+        raise ValueError("a Calibration holds prepared data: give those options to `calibrate`")
     quantized, messages = _native.quantize(
         source,
-        _data.sample_source(data, source.inputs),
+        data if isinstance(data, Calibration) else _data.sample_source(data, source.inputs),
         _data.data_options(samples, preparation),
-        run,
-        _choose("weights", _native.WeightType, weights),
-        _choose("activations", _native.ActivationType, activations),
-        per_tensor,
-        _choose("io", _native.IoType, io),
-        _choose("io_layout", _native.IoLayout, io_layout),
+        options,
     )
     _warn(messages)
     return quantized

@@ -6,9 +6,16 @@
 
 #include "octavo/quantize.h"
 #include "quantize/draft.h"
+#include "quantize/statistics.h"
 
-// The two halves of Quantize, for work that goes between them.
+// The stages of Quantize, for work that goes between them.
 namespace octavo {
+
+struct Calibrated {
+  // From Prepare. Empty if there were no samples.
+  Graph graph;
+  quantize::Statistics statistics;
+};
 
 struct PostTraining {
   quantize::Draft draft;
@@ -16,11 +23,18 @@ struct PostTraining {
   std::vector<std::string> warnings;
 };
 
-// Reads all samples, and does what Effort::kFast or else Effort::kDefault does.
+Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOptions& options);
+// Checks the data, and does what Effort::kFast or else Effort::kDefault does.
+PostTraining ToDraft(const Model& model, Calibrated calibrated, const QuantizeOptions& options);
+// Both of those.
 PostTraining QuantizeToDraft(const Model& model, SampleStream& samples,
                              const QuantizeOptions& options);
 
 // The model with the draft's integer graph as its main graph.
 QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work);
+
+// The same, after whatever more the options ask for than ToDraft does.
+QuantizeResult FinishQuantizing(const Model& model, PostTraining work,
+                                const QuantizeOptions& options);
 
 }  // namespace octavo

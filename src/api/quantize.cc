@@ -9,13 +9,13 @@
 #include "api/post_training.h"
 #include "base/error.h"
 #include "quantize/calibrator.h"
+#include "quantize/data_checks.h"
 #include "quantize/plan.h"
 #include "quantize/prepare.h"
+#include "quantize/refine.h"
 
 namespace octavo {
 namespace {
-
-constexpr size_t kKeptSamples = 500;
 
 std::vector<std::string> PlanWarnings(const Module& module, const quantize::Draft& draft) {
   std::vector<std::string> warnings;
@@ -42,36 +42,53 @@ std::vector<std::string> PlanWarnings(const Module& module, const quantize::Draf
 
 }  // namespace
 
-PostTraining QuantizeToDraft(const Model& model, SampleStream& samples,
-                             const QuantizeOptions& options) {
+Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
   if (options.weights == WeightType::kInt4 && options.activations == ActivationType::kUint8) {
     Fail("int4 weights need int8 or int16 activations: uint8 layers take only uint8 weights");
   }
   const Module& module = ModelAccess::Unwrap(model);
   InContext(module.source, [&] { quantize::RequireQuantizable(module.graphs[0]); });
 
-  quantize::Draft draft;
+  Calibrated calibrated;
+  Graph& graph = calibrated.graph;
   std::optional<quantize::Calibrator> calibrator;
   FeedSamples(model, samples, options.progress, [&](std::span<const TensorView> sample) {
+    // Operators can only be checked once every size is known.
     if (!calibrator) {
-      draft.graph = quantize::Prepare(module.graphs[0], sample, options.run.max_memory);
-      quantize::RequireTfliteForm(draft.graph);
-      draft.plan = quantize::MakePlan(draft.graph, options);
-      calibrator.emplace(draft.graph, quantize::ObservedValues(draft.graph, draft.plan),
+      graph = quantize::Prepare(module.graphs[0], sample, options.run.max_memory);
+      quantize::RequireTfliteForm(graph);
+      calibrator.emplace(graph, quantize::ObservedValues(graph, quantize::MakePlan(graph, options)),
                          options.run);
     }
     calibrator->Add(sample);
-    if (draft.samples.size() < kKeptSamples)
-      draft.samples.emplace_back(sample.begin(), sample.end());
     return true;
   });
+  if (calibrator) {
+    calibrated.statistics = InContext(module.source, [&] { return calibrator->TakeStatistics(); });
+  }
+  return calibrated;
+}
+
+PostTraining ToDraft(const Model& model, Calibrated calibrated, const QuantizeOptions& options) {
+  const Module& module = ModelAccess::Unwrap(model);
   return InContext(module.source, [&] {
-    if (!calibrator) Fail("there are no calibration samples, and quantizing needs at least one");
-    draft.ranges = draft.extremes = calibrator->Finish();
-    draft.layers.resize(draft.graph.nodes.size());
-    draft.held_out = draft.samples.size() / 4;
-    return PostTraining{std::move(draft), calibrator->samples()};
+    quantize::Statistics& statistics = calibrated.statistics;
+    PostTraining work{.samples = statistics.samples()};
+    if (work.samples == 0)
+      Fail("there are no calibration samples, and quantizing needs at least one");
+    work.warnings = statistics.DropOutliers();
+    work.draft = quantize::MakeDraft(std::move(calibrated.graph), std::move(statistics), options);
+    if (const auto warning = quantize::CheckDataScale(module.graphs[0], work.draft.graph,
+                                                      work.draft.samples, options.run)) {
+      work.warnings.push_back(*warning);
+    }
+    return work;
   });
+}
+
+PostTraining QuantizeToDraft(const Model& model, SampleStream& samples,
+                             const QuantizeOptions& options) {
+  return ToDraft(model, Calibrate(model, samples, options), options);
 }
 
 QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
@@ -84,10 +101,15 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
           FloatLayers(work.draft.graph, work.draft.plan), std::move(warnings)};
 }
 
-QuantizeResult Quantize(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
-  QuantizeResult result = ToQuantizeResult(model, QuantizeToDraft(model, samples, options));
+QuantizeResult FinishQuantizing(const Model& model, PostTraining work,
+                                const QuantizeOptions& options) {
+  QuantizeResult result = ToQuantizeResult(model, work);
   result.model = WithIoLayout(result.model, options.io_layout);
   return result;
+}
+
+QuantizeResult Quantize(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
+  return FinishQuantizing(model, QuantizeToDraft(model, samples, options), options);
 }
 
 }  // namespace octavo

@@ -1,10 +1,10 @@
 #include "quantize/calibrator.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "base/error.h"
+#include "quantize/plan.h"
 
 namespace octavo::quantize {
 namespace {
@@ -12,84 +12,65 @@ namespace {
 // Enough that waking the threads costs little beside the work.
 constexpr size_t kSamplesPerWorker = 4;
 
+Graph ReturningAllReals(Graph graph, std::span<const ValueId> first) {
+  graph.outputs.assign(first.begin(), first.end());
+  std::vector<bool> listed(graph.values.size());
+  for (const ValueId id : first) listed[id] = true;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : Reals(graph, node.outputs)) {
+      if (!listed[id]) graph.outputs.push_back(id);
+    }
+  }
+  return graph;
+}
+
 }  // namespace
 
-std::string DescribeSample(int64_t index) {
-  return Format("calibration sample {} (counting from 0)", index);
-}
-
-Calibrator::Calibrator(Graph graph, std::span<const ValueId> observed, const RunOptions& options)
-    : graph_(std::move(graph)), max_memory_(options.max_memory), pool_(options.threads) {
-  graph_.outputs.assign(observed.begin(), observed.end());
-  RunOptions one_thread = options;
-  one_thread.threads = 1;
-  workers_.push_back({Runner(graph_, one_thread), std::vector<Range>(graph_.values.size())});
-}
+Calibrator::Calibrator(const Graph& graph, std::span<const ValueId> required,
+                       const RunOptions& options)
+    : graph_(ReturningAllReals(graph, required)),
+      required_(required.size()),
+      runner_(graph_, options),
+      cohorts_(options.threads),
+      statistics_{Fingerprint(graph)} {}
 
 void Calibrator::Add(std::span<const TensorView> sample) {
   pending_.emplace_back(sample.begin(), sample.end());
-  if (++samples_ == 1) {
-    RunPending();
-    HireWorkers();
-  } else if (pending_.size() == workers_.size() * kSamplesPerWorker) {
-    RunPending();
-  }
+  if (++samples_ == 1 || pending_.size() == cohorts_.size() * kSamplesPerWorker) RunPending();
 }
 
-std::vector<Range> Calibrator::Finish() {
+Statistics Calibrator::TakeStatistics() {
   RunPending();
-  std::vector<Range> ranges(graph_.values.size());
-  for (const Worker& worker : workers_) {
-    for (const ValueId id : graph_.outputs) ranges[id].Include(worker.ranges[id]);
+  for (const auto& cohorts : cohorts_) {
+    for (const auto& [magnitude, cohort] : cohorts) statistics_.cohorts[magnitude].Include(cohort);
   }
-  return ranges;
+  return std::move(statistics_);
 }
+
+std::vector<Range> Calibrator::Finish() { return TensorRanges(TakeStatistics().Extremes()); }
 
 void Calibrator::RunPending() {
-  std::vector<std::string> errors(pending_.size());
-  pool_.Run(std::ssize(workers_), [&](int64_t worker, int /*thread*/) {
-    for (size_t index = worker; index < pending_.size(); index += workers_.size()) {
-      try {
-        Observe(workers_[worker], pending_[index]);
-      } catch (const Error& error) {
-        errors[index] = error.what();
-      }
-    }
-  });
   const int64_t first = samples_ - std::ssize(pending_);
-  pending_.clear();
-  for (size_t index = 0; index < errors.size(); ++index) {
-    if (!errors[index].empty()) {
-      Fail("{}: {}", DescribeSample(first + index), errors[index]);
-    }
-  }
+  runner_.Run(pending_, [&](size_t sample, size_t worker, std::span<const TensorView> results) {
+    const int64_t position = first + static_cast<int64_t>(sample);
+    Cohort& cohort = cohorts_[worker][MagnitudeOf(pending_[sample])];
+    cohort.Include({1, position});
+    InContext([&] { return DescribeSample(position); }, [&] { Observe(results, cohort); });
+  });
+  for (Sample& sample : std::exchange(pending_, {})) statistics_.Keep(std::move(sample));
 }
 
-void Calibrator::Observe(Worker& worker, std::span<const Tensor> sample) const {
-  std::vector<TensorView> inputs(sample.size());
-  std::ranges::transform(sample, inputs.begin(), &Tensor::view);
-  worker.runner.ResetState();
-  const std::span<const TensorView> results = worker.runner.Run(inputs);
-
-  worker.observed_bytes = 0;
+void Calibrator::Observe(std::span<const TensorView> results, Cohort& cohort) const {
+  cohort.extremes.resize(graph_.values.size());
   for (size_t index = 0; index < results.size(); ++index) {
     const ValueId id = graph_.outputs[index];
-    const std::optional<Range> range = FiniteRange(results[index].values<float>());
-    if (!range) {
+    if (const std::optional<ChannelRanges> channels = FiniteChannelRanges(results[index])) {
+      IncludeChannels(cohort.extremes[id], *channels);
+    } else if (index < required_) {
       const bool is_input = std::ranges::count(graph_.inputs, id) > 0;
       Fail("{} {} holds NaN or infinity", is_input ? "input" : "tensor",
            Quoted(graph_.values[id].name));
     }
-    worker.ranges[id].Include(*range);
-    worker.observed_bytes += results[index].byte_size();
-  }
-}
-
-// Each worker holds every observed tensor at once, so large models get fewer workers than threads.
-void Calibrator::HireWorkers() {
-  const uint64_t affordable = max_memory_ / std::max<uint64_t>(workers_[0].observed_bytes, 1);
-  while (workers_.size() < std::min<uint64_t>(pool_.size(), affordable)) {
-    workers_.push_back({workers_[0].runner.Clone(), workers_[0].ranges});
   }
 }
 

@@ -1,51 +1,45 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "base/thread_pool.h"
 #include "graph/graph.h"
 #include "octavo/session.h"
 #include "quantize/range.h"
-#include "runtime/runner.h"
+#include "quantize/sample_runner.h"
+#include "quantize/statistics.h"
 
 namespace octavo::quantize {
 
-// How messages call a sample.
-std::string DescribeSample(int64_t index);
-
-// Runs a float graph on samples, and keeps only the range of each observed tensor.
+// Runs a float graph on samples, and gathers Statistics for all its real tensors.
 //
-// Each sample runs on one thread from fresh state, so the ranges do not depend on the number of
-// threads. An error names the first sample that failed, and may come from a later call.
+// NaN or infinity in a `required` tensor is an error. It names the first sample that failed, and
+// may come from a later call.
 class Calibrator {
  public:
-  Calibrator(Graph graph, std::span<const ValueId> observed, const RunOptions& options);
+  Calibrator(const Graph& graph, std::span<const ValueId> required, const RunOptions& options);
 
   void Add(std::span<const TensorView> sample);
   int64_t samples() const { return samples_; }
 
-  // The range of each of the graph's values: just zero for those that were not observed.
+  // Call one of these, once. The second gives only the extremes of each of the graph's values.
+  Statistics TakeStatistics();
   std::vector<Range> Finish();
 
  private:
-  struct Worker {
-    Runner runner;
-    std::vector<Range> ranges;
-    uint64_t observed_bytes = 0;
-  };
-
   void RunPending();
-  void Observe(Worker& worker, std::span<const Tensor> sample) const;
-  void HireWorkers();
+  void Observe(std::span<const TensorView> results, Cohort& cohort) const;
 
+  // Its outputs are all real tensors, with the required ones first.
   Graph graph_;
-  uint64_t max_memory_;
-  ThreadPool pool_;
-  std::vector<Worker> workers_;
-  std::vector<std::vector<Tensor>> pending_;
+  size_t required_;
+  SampleRunner runner_;
+  // For each worker.
+  std::vector<std::map<Magnitude, Cohort>> cohorts_;
+  Statistics statistics_;
+  std::vector<Sample> pending_;
   int64_t samples_ = 0;
 };
 

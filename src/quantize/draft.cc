@@ -60,6 +60,12 @@ EncodedDraft EncodeDraft(const Draft& draft) {
   return {std::move(graph), std::move(parameters)};
 }
 
+EncodedDraft WithFloatIo(EncodedDraft encoded) {
+  for (const ValueId id : encoded.graph.inputs) encoded.parameters.values[id] = {};
+  std::ranges::fill(encoded.parameters.outputs, Encoding{});
+  return encoded;
+}
+
 Graph IntegerGraph(const Draft& draft) {
   const EncodedDraft encoded = EncodeDraft(draft);
   return Rewrite(encoded.graph, encoded.parameters);

@@ -10,11 +10,9 @@
 #include "quantize/parameters.h"
 #include "quantize/plan.h"
 #include "quantize/range.h"
+#include "quantize/sample_runner.h"
 
 namespace octavo::quantize {
-
-// One tensor for each of a graph's inputs.
-using Sample = std::vector<Tensor>;
 
 // What stands in for a layer's float weights and bias once they are rounded with care, or trained.
 struct TunedLayer {
@@ -59,6 +57,8 @@ struct EncodedDraft {
   Parameters parameters;
 };
 EncodedDraft EncodeDraft(const Draft& draft);
+// The same with float inputs and outputs, as the samples and the float model have them.
+EncodedDraft WithFloatIo(EncodedDraft encoded);
 
 // The graph to write. Values keep their ids, and nodes their order.
 Graph IntegerGraph(const Draft& draft);

@@ -40,9 +40,18 @@ std::vector<bool> FindPathsToDiscards(const Graph& graph) {
   return on_path;
 }
 
-std::vector<bool> FindMaskedNodes(const Graph& graph) {
+bool AppliesConstantFloor(const Graph& graph, const Node& node) {
+  return IsOneOf(node, {"ADD", "MAXIMUM"}) && Activations(graph, node.inputs).size() == 1;
+}
+
+}  // namespace
+
+std::vector<bool> FindMaskedNodes(const Graph& graph, std::span<const Range> extremes) {
   std::vector<bool> nodes = FindPathsToDiscards(graph);
   std::vector<bool> masked(graph.values.size());
+  for (const ValueId id : graph.inputs) {
+    masked[id] = !extremes.empty() && extremes[id].lowest <= -kMildestMask;
+  }
   const auto is_masked = [&](ValueId id) { return masked[id] || HoldsMask(graph.values[id]); };
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
@@ -52,14 +61,8 @@ std::vector<bool> FindMaskedNodes(const Graph& graph) {
   return nodes;
 }
 
-bool AppliesConstantFloor(const Graph& graph, const Node& node) {
-  return IsOneOf(node, {"ADD", "MAXIMUM"}) && Activations(graph, node.inputs).size() == 1;
-}
-
-}  // namespace
-
 std::vector<bool> FindFragileNodes(const Graph& graph) {
-  std::vector<bool> fragile = FindMaskedNodes(graph);
+  std::vector<bool> fragile = FindMaskedNodes(graph, {});
   std::vector<bool> feeds_logarithm(graph.values.size());
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];

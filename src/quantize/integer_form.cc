@@ -48,6 +48,8 @@ bool IsProduct(const Node& node) {
   return node.op->scales == ScaleRule::kWeighted || IsOneOf(node, {"BATCH_MATMUL"});
 }
 
+bool Averages(const Node& node) { return IsOneOf(node, {"AVERAGE_POOL_2D", "RESIZE_BILINEAR"}); }
+
 DataType ToDataType(ActivationType type) {
   if (type == ActivationType::kInt16) return DataType::kInt16;
   return type == ActivationType::kUint8 ? DataType::kUint8 : DataType::kInt8;

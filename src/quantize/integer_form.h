@@ -18,6 +18,9 @@ bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names);
 // Whether the node is a convolution or a matrix product.
 bool IsProduct(const Node& node);
 
+// Whether the node shares its operand's scale, yet mixes values.
+bool Averages(const Node& node);
+
 DataType ToDataType(ActivationType type);
 
 // The type that a float node can compute in: `wanted`, or int8 in place of uint8, which converts

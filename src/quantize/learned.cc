@@ -10,10 +10,8 @@
 #include "ops/conversion.h"
 #include "ops/elementwise.h"
 #include "ops/fake_quant.h"
-#include "ops/pool.h"
 #include "ops/reduction.h"
 #include "ops/reshape.h"
-#include "ops/resize.h"
 #include "ops/transpose.h"
 #include "passes/clamps.h"
 #include "passes/fuse.h"
@@ -196,7 +194,6 @@ void SpreadGridsBackwards(const Graph& graph, Plan& plan) {
   for (const ValueId id : graph.outputs) read_otherwise[plan.groups[id]] = true;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    const bool averages = node.op == &ops::kAveragePool2D || node.op == &ops::kResizeBilinear;
     for (const ValueId id : Activations(graph, node.inputs)) {
       const ValueId group = plan.groups[id];
       if (node.op == &kOntoGrid) {
@@ -204,7 +201,7 @@ void SpreadGridsBackwards(const Graph& graph, Plan& plan) {
         if (!wanted[group].empty() && wanted[group] != grid) read_otherwise[group] = true;
         wanted[group] = grid;
       } else if (!OnlyMeasures(graph, node) &&
-                 (averages || plan.groups[node.outputs[0]] != group)) {
+                 (Averages(node) || plan.groups[node.outputs[0]] != group)) {
         read_otherwise[group] = true;
       }
     }

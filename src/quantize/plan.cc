@@ -28,7 +28,7 @@ bool AllOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
 
 // Such a table is stored in integers for its size alone, whatever reads its rows.
 bool ReadsLargeTable(const Graph& graph, const Node& node) {
-  constexpr int64_t kLargeTable = 1 << 16;
+  constexpr int64_t kLargeTable = 1 << 18;
   if (!IsOneOf(node, {"GATHER", "EMBEDDING_LOOKUP"})) return false;
   return std::ranges::any_of(Reals(graph, node.inputs), [&](ValueId id) {
     return graph.values[id].is_constant() && graph.values[id].type.shape.count() >= kLargeTable;
@@ -249,6 +249,15 @@ bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
 
 bool OnlyMeasures(const Graph& graph, const Node& node) {
   return node.op->reads_shapes_only && Reals(graph, node.outputs).empty();
+}
+
+std::vector<int> CountValueReaders(const Graph& graph) {
+  std::vector<int> readers = CountReaders(graph);
+  for (const Node& node : graph.nodes) {
+    if (!OnlyMeasures(graph, node)) continue;
+    for (const ValueId id : Reals(graph, node.inputs)) --readers[id];
+  }
+  return readers;
 }
 
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan) {

@@ -54,6 +54,9 @@ bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags);
 // Whether a node gives the same result however its operands are stored, as SHAPE does.
 bool OnlyMeasures(const Graph& graph, const Node& node);
 
+// CountReaders, without such nodes.
+std::vector<int> CountValueReaders(const Graph& graph);
+
 // The values whose ranges the plan needs, in the order in which they are computed.
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan);
 // Those that are stored as integers, at a scale that is neither fixed nor learned.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "quantize/fragile.h"
 #include "quantize/integer_form.h"
 #include "quantize/plan.h"
 
@@ -78,9 +79,14 @@ NodePrecision ToNodePrecision(Precision precision, ActivationType activations) {
   return {activations == ActivationType::kUint8 ? DataType::kUint8 : DataType::kInt8};
 }
 
-std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const QuantizeOptions& options) {
+std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const QuantizeOptions& options,
+                                            std::span<const Range> extremes) {
   std::vector<NodePrecision> precisions(
       graph.nodes.size(), {ToDataType(options.activations), options.weights == WeightType::kInt4});
+  const std::vector<bool> masked = FindMaskedNodes(graph, extremes);
+  for (size_t index = 0; index < masked.size(); ++index) {
+    if (masked[index]) precisions[index] = kStaysFloat;
+  }
   if (std::ranges::any_of(graph.nodes, IsProduct)) {
     KeepEdgesFloat(graph, MakePlan(graph, precisions, options), precisions);
   }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "graph/graph.h"
 #include "octavo/quantize.h"
+#include "quantize/range.h"
 
 namespace octavo::quantize {
 
@@ -20,6 +22,8 @@ NodePrecision ToNodePrecision(Precision precision, ActivationType activations);
 
 // For each node of a graph from Prepare: the options' types, float where rounding would gain
 // nothing, and then what the options' patterns say. Throws if a pattern matches no node.
-std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const QuantizeOptions& options);
+// `extremes`, for each value, reveal the inputs that are masks.
+std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const QuantizeOptions& options,
+                                            std::span<const Range> extremes = {});
 
 }  // namespace octavo::quantize

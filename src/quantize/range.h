@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <optional>
 #include <span>
+#include <vector>
+
+#include "octavo/tensor.h"
 
 namespace octavo::quantize {
 
@@ -21,5 +24,14 @@ struct Range {
 
 // Nothing if a value is NaN or infinite.
 std::optional<Range> FiniteRange(std::span<const float> values);
+
+// A range for each index along a tensor's last axis. There is only one if that axis is very long or
+// changes its size, and none before any value is seen.
+using ChannelRanges = std::vector<Range>;
+
+std::optional<ChannelRanges> FiniteChannelRanges(const TensorView& tensor);
+void IncludeChannels(ChannelRanges& channels, const ChannelRanges& other);
+Range Whole(const ChannelRanges& channels);
+std::vector<Range> TensorRanges(std::span<const ChannelRanges> tensors);
 
 }  // namespace octavo::quantize

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+#include "quantize/plan.h"
+#include "quantize/range.h"
+
+namespace octavo::quantize {
+
+// One scale serves all channels of a tensor, so a small channel gets few steps. These enlarge such
+// channels in the layers that compute them, and shrink them again in the layers that read them.
+// `extremes` has an entry for each value, and follows the changes.
+
+// Factors do not pass through a GELU. Where a few of its channels dwarf the rest, these precisions
+// leave it in float, which makes a border.
+std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& plan,
+                                                const std::vector<ChannelRanges>& extremes);
+
+// Where a float node borders on a layer and the channels between them differ greatly, adds a float
+// MUL by ones for Equalize to work with. Returns the precisions for the new list of nodes.
+std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan,
+                                            std::vector<ChannelRanges>& extremes);
+
+// Returns whether anything changed. No channel grows past its tensor's largest value, so a ReLU6
+// clamps only what the tensor's range would clip anyway, and the function stays the same.
+bool Equalize(Graph& graph, const Plan& plan, std::vector<ChannelRanges>& extremes);
+
+}  // namespace octavo::quantize

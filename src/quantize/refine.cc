@@ -1,0 +1,65 @@
+#include "quantize/refine.h"
+
+#include <utility>
+
+#include "quantize/clipping.h"
+#include "quantize/equalize.h"
+#include "quantize/judge.h"
+#include "quantize/tuning.h"
+
+namespace octavo::quantize {
+namespace {
+
+constexpr size_t kSamplesPerHeldOut = 4;
+
+// All of a draft but its samples.
+void SetGraph(Draft& draft, Graph graph, std::vector<NodePrecision> precisions,
+              const std::vector<ChannelRanges>& extremes, const QuantizeOptions& options) {
+  draft.graph = std::move(graph);
+  draft.plan = MakePlan(draft.graph, std::move(precisions), options);
+  draft.ranges = draft.extremes = TensorRanges(extremes);
+  draft.layers.assign(draft.graph.nodes.size(), {});
+}
+
+void TryEqualizing(Draft& draft, const std::vector<ChannelRanges>& extremes, Judge& judge,
+                   const QuantizeOptions& options) {
+  Graph graph = draft.graph;
+  const Plan bordered = MakePlan(graph, FloatUnevenFunctions(graph, draft.plan, extremes), options);
+  std::vector<ChannelRanges> equalized = extremes;
+  const std::vector<NodePrecision> precisions = AddBorderFactors(graph, bordered, equalized);
+  if (!Equalize(graph, MakePlan(graph, precisions, options), equalized)) return;
+  Graph original = draft.graph;
+  std::vector<NodePrecision> original_precisions = draft.plan.precisions;
+  SetGraph(draft, std::move(graph), precisions, equalized, options);
+  if (judge.Accepts(draft)) return;
+  SetGraph(draft, std::move(original), std::move(original_precisions), extremes, options);
+}
+
+}  // namespace
+
+Draft MakeDraft(Graph graph, Statistics statistics, const QuantizeOptions& options) {
+  Draft draft;
+  std::vector<ChannelRanges> extremes = statistics.Extremes();
+  extremes.resize(graph.values.size());
+  std::vector<NodePrecision> precisions = ChoosePrecisions(graph, options, TensorRanges(extremes));
+  SetGraph(draft, std::move(graph), std::move(precisions), extremes, options);
+  for (auto& [hash, sample] : statistics.kept) draft.samples.push_back(std::move(sample));
+  draft.held_out = draft.samples.size() / kSamplesPerHeldOut;
+  if (options.effort == Effort::kFast || draft.held_out == 0) return draft;
+
+  const auto report = [&](int64_t done) {
+    if (options.progress) options.progress("choosing ranges", done, 3);
+  };
+  Judge judge(draft, options.run);
+  report(1);
+  TryEqualizing(draft, extremes, judge, options);
+  report(2);
+  draft.ranges = ChooseRanges(draft, options);
+  if (!judge.Accepts(draft)) draft.ranges = draft.extremes;
+  report(3);
+  TuneLayers(draft, options);
+  if (!judge.Accepts(draft)) draft.layers.assign(draft.layers.size(), {});
+  return draft;
+}
+
+}  // namespace octavo::quantize
