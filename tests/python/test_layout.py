@@ -288,6 +288,14 @@ def test_cubic_resizing_becomes_dense_layers(tmp_path):
     net.check(net.Resize(net.conv("x"), "", np.array([1, 1, 2, 1.5]), mode="cubic"))
 
 
+def test_operands_get_the_types_and_shapes_that_litert_takes(tmp_path):
+    net = Net(tmp_path, ["n", 6])
+    small = net.Cast(net.Mul("x", 3.0), to=TensorProto.INT8)
+    wide = net.Cast(small, to=TensorProto.INT64)
+    found = [net.Less(small, net.Cast(1, to=TensorProto.INT8)), net.Div(wide, 2)]
+    net.check(net.Atan("x"), *(net.Cast(value, to=TensorProto.FLOAT) for value in found))
+
+
 def test_quantizing_for_nhwc_takes_data_in_the_sources_layout(tmp_path):
     net = Net(tmp_path, ["n", 4, 4, 4])
     net.save(net.conv(net.Mul("x", net.weights(4, 1, 1))))

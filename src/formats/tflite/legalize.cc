@@ -18,7 +18,6 @@
 #include "ops/interpolation.h"
 #include "ops/logic.h"
 #include "ops/normalization.h"
-#include "ops/pad.h"
 #include "ops/reduction.h"
 #include "ops/repeat.h"
 #include "ops/shape.h"
@@ -108,6 +107,21 @@ class Speller {
     return graph_.Replace(node_, changed);
   }
 
+  bool Atan2() {
+    ValueId shape = kAbsent;
+    for (const ValueId id : {node_.inputs[0], node_.inputs[1]}) {
+      const ValueId own = graph_.Emit(ops::kShape, NoAttributes{}, {id}, {{DataType::kInt32}});
+      shape =
+          shape == kAbsent ? own : graph_.Emit(ops::kBroadcastArgs, NoAttributes{}, {shape, own});
+    }
+    Node changed = node_;
+    for (const size_t slot : {0, 1}) {
+      changed.inputs[slot] =
+          graph_.Emit(ops::kBroadcastTo, NoAttributes{}, {node_.inputs[slot], shape});
+    }
+    return graph_.Replace(node_, changed);
+  }
+
   // Values past int32 are clamped, which leaves the end of a slice as it was.
   ValueId Narrowed(ValueId id) {
     const auto bound = [&](int32_t limit) {
@@ -181,18 +195,38 @@ bool HasWideOperand(const Graph& graph, const Node& node) {
   return false;
 }
 
+// LiteRT takes every 8-bit operand of a comparison to have a scale.
+bool ComparesPlainBytes(const Graph& graph, const Node& node) {
+  if (!node.has_input(0) ||
+      !IsAnyOf(node, {&ops::kEqual, &ops::kNotEqual, &ops::kLess, &ops::kLessEqual, &ops::kGreater,
+                      &ops::kGreaterEqual})) {
+    return false;
+  }
+  const TensorType& type = graph.values[node.inputs[0]].type;
+  return kEightBit.contains(type.dtype) && type.quantization.empty();
+}
+
+// LiteRT's ATAN2 does not broadcast.
+bool BroadcastsAtan2(const Graph& graph, const Node& node) {
+  return node.op == &ops::kAtan2 && node.has_input(0) && node.has_input(1) &&
+         graph.values[node.inputs[0]].type.shape != graph.values[node.inputs[1]].type.shape;
+}
+
 bool IsLegal(const Graph& graph, const Node& node) {
   return !IsSpelledOut(*node.op) && !HasExplicitPadding(node) && !CountsFromBack(node) &&
-         !HasWideOperand(graph, node);
+         !HasWideOperand(graph, node) && !ComparesPlainBytes(graph, node) &&
+         !BroadcastsAtan2(graph, node);
 }
 
 bool SpellOut(Rewriter& graph, Node node) {
   Speller speller(graph, node);
+  const bool widens = ComparesPlainBytes(graph.facts().graph(), node);
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-    if (IsTooWide(graph.facts().graph(), node, slot)) {
-      node.inputs[slot] = speller.Narrowed(node.inputs[slot]);
-    }
+    ValueId& id = node.inputs[slot];
+    if (IsTooWide(graph.facts().graph(), node, slot)) id = speller.Narrowed(id);
+    if (widens && id != kAbsent) id = speller.Cast(id, DataType::kInt32);
   }
+  if (node.op == &ops::kAtan2) return speller.Atan2();
   const ValueId result = node.outputs[0];
   if (LacksInt64Kernel(node)) {
     const ValueId narrow = graph.Emit(*node.op, node.attributes, node.inputs);
