@@ -30,9 +30,8 @@ def gives_reason(message, model):
     """Whether a refusal names an operator that is not on offer, or a type or an attribute."""
     nodes = model.graph.node
     lacking = {node.op_type for node in nodes} - SUPPORTED
-    causes = {"type", "input", "output"} | {
-        entry.name for node in nodes for entry in node.attribute
-    }
+    attributes = [entry.name for node in nodes for entry in node.attribute]
+    causes = ["type", "input", "output", *attributes]
     details = " ".join(re.findall(r"\)(?: and \d+ more like it)?: (.*)", message))
     return "unsupported operator" in message and (
         any(f"{name})" in message for name in lacking) or any(cause in details for cause in causes)

@@ -30,8 +30,13 @@ ValueId Reduced(Importer& node, const OpDef& op, ValueId input) {
   return Reduced(node, op, input, node.attributes().Flag("keepdims", true));
 }
 
-template <const OpDef& kOp, const OpDef& kOnBool = kOp>
+template <const OpDef& kOp>
 void MapReduction(Importer& node) {
+  node.Finish(Reduced(node, kOp, node.Input(0)));
+}
+
+template <const OpDef& kOp, const OpDef& kOnBool>
+void MapExtremeReduction(Importer& node) {
   const ValueId input = node.Input(0);
   node.Finish(Reduced(node, node.TypeOf(input) == DataType::kBool ? kOnBool : kOp, input));
 }
@@ -111,9 +116,9 @@ std::span<const Mapping> ReductionMappings() {
          node.Finish(node.Apply(ops::kLog, {Reduced(node, ops::kSum, node.Input(0))}));
        }},
       {"ReduceLogSumExp", MapLogSumExp},
-      {"ReduceMax", MapReduction<ops::kReduceMax, ops::kReduceAny>},
+      {"ReduceMax", MapExtremeReduction<ops::kReduceMax, ops::kReduceAny>},
       {"ReduceMean", MapReduction<ops::kMean>},
-      {"ReduceMin", MapReduction<ops::kReduceMin, ops::kReduceAll>},
+      {"ReduceMin", MapExtremeReduction<ops::kReduceMin, ops::kReduceAll>},
       {"ReduceProd", MapReduction<ops::kReduceProd>},
       {"ReduceSum", MapReduction<ops::kSum>},
       {"ReduceSumSquare", [](Importer& node) { node.Finish(SumOfSquares(node)); }},

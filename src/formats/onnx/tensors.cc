@@ -114,6 +114,9 @@ SharedBytes HeldBytes(const SharedBytes& bytes, ElementType type, int64_t count)
     case ElementType::kFloat64:
       return Converted(
           bytes, +[](double real) { return static_cast<float>(real); });
+    case ElementType::kBool:
+      return Converted(
+          bytes, +[](uint8_t flag) { return static_cast<uint8_t>(flag != 0); });
     case ElementType::kUint16:
       return Converted(
           bytes, +[](uint16_t number) { return int32_t{number}; });
