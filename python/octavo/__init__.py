@@ -153,7 +153,7 @@ def convert(
     max_memory: int | None = None,
     **preparation: Unpack[Preparation],
 ) -> Model:
-    """Turns a frozen graph into a model to save as .tflite.
+    """Turns a float or quantized model into one to save as .tflite or .onnx.
 
     A float graph stays float. One with FakeQuant nodes becomes integer, with their ranges as its
     scales. `data` is as for `quantize`, and is needed only if some tensor has no range.

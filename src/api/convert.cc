@@ -49,8 +49,8 @@ class ConversionJob {
 
   ConvertResult Finish() {
     if (IsAlreadyQuantized()) {
-      if (options_.io == IoType::kInteger) result_.model = WithIntegerIo();
-      return Result();
+      if (options_.io == IoType::kInteger) MakeIoInteger();
+      return Result(original_);
     }
     if (!graph_) Start(DefaultSample());
     if (!result_.learned_ranges && options_.io == IoType::kInteger) {
@@ -58,15 +58,15 @@ class ConversionJob {
           "the model has no FakeQuant nodes, so it stays float and cannot have quantized inputs "
           "and outputs. Use `octavo quantize`");
     }
-    Module converted = module_;
-    converted.graphs[0] = result_.learned_ranges ? IntegerGraph() : *graph_;
-    result_.model = ModelAccess::Wrap(std::move(converted));
-    return Result();
+    return Result(result_.learned_ranges ? IntegerGraph() : *graph_);
   }
 
  private:
-  ConvertResult Result() {
-    result_.model = WithIoLayout(result_.model, options_.io_layout);
+  ConvertResult Result(Graph graph) {
+    Module converted = module_;
+    converted.graphs[0] = std::move(graph);
+    converted.as_written.reset();
+    result_.model = WithIoLayout(ModelAccess::Wrap(std::move(converted)), options_.io_layout);
     return std::move(result_);
   }
 
@@ -76,10 +76,8 @@ class ConversionJob {
                                [](const Value& value) { return !value.type.quantization.empty(); });
   }
 
-  Model WithIntegerIo() {
-    Module converted = module_;
-    converted.as_written.reset();
-    Graph& graph = converted.graphs[0];
+  void MakeIoInteger() {
+    Graph& graph = original_;
     UseIntegerIo(graph);
     for (const std::vector<ValueId>* ports : {&graph.inputs, &graph.outputs}) {
       for (const ValueId id : *ports) {
@@ -89,7 +87,6 @@ class ConversionJob {
                    Quoted(graph.values[id].name)));
       }
     }
-    return ModelAccess::Wrap(std::move(converted));
   }
 
   std::vector<TensorView> DefaultSample() const {
@@ -119,7 +116,7 @@ class ConversionJob {
         }
       }
     }
-    quantize::RequireTfliteForm(*graph_);
+    quantize::RequireWritable(*graph_);
   }
 
   Graph IntegerGraph() {

@@ -56,7 +56,7 @@ Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOp
     // Operators can only be checked once every size is known.
     if (!calibrator) {
       graph = quantize::Prepare(module.graphs[0], sample, options.run.max_memory);
-      quantize::RequireTfliteForm(graph);
+      quantize::RequireWritable(graph);
       calibrator.emplace(graph, quantize::ObservedValues(graph, quantize::MakePlan(graph, options)),
                          options.run);
     }

@@ -131,7 +131,7 @@ void RequireQuantizable(Graph graph) {
   }
 }
 
-void RequireTfliteForm(const Graph& graph) {
+void RequireWritable(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (tflite::HasOperator(*node.op) || onnx::HasOperator(*node.op)) continue;
     if (IsFakeQuant(node)) {

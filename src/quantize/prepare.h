@@ -10,8 +10,8 @@ namespace octavo::quantize {
 // Throws if the graph has unsupported operators, or already computes on quantized tensors.
 void RequireQuantizable(Graph graph);
 
-// Throws if a graph from Prepare has an operator that .tflite files lack.
-void RequireTfliteForm(const Graph& graph);
+// Throws if a graph from Prepare has an operator that neither .tflite nor ONNX files have.
+void RequireWritable(const Graph& graph);
 
 // The same function in the form that quantizes best. Constants are folded and in float32, biases,
 // batch norms and clamps are fused into the layer before them, every layer with constant weights

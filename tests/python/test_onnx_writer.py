@@ -1,0 +1,160 @@
+"""The ONNX files that Octavo writes, against the checker, ONNX Runtime and Octavo's own reader."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from command import call, failure, report
+from command import saved as saved_array
+from one_operator import Operator, Tensor, result
+from onnx_models import normal, peer_results
+from operator_cases import CASES
+from quantized_models import Qdq, assert_close, float_layers, litert_results, operators, written
+from tflite_builder import pack
+
+import octavo
+
+IMAGES = normal(16, 4, 6, 6)
+# The cases of which some have no ONNX form, and what their messages say.
+REFUSALS = {
+    "arange": "decide a shape",
+    "atan2": "(ATAN2) has no ONNX form",
+    "detection": "has no ONNX form",
+    "gather": "after the batch axes",
+    "lstm_float": "has no ONNX form",
+    "lstm_hybrid": "has no ONNX form",
+    "lstm_integer": "has no ONNX form",
+    "plain_slice": "decide a shape",
+    "space_and_depth": "lacks it for int32",
+    "strided_slice_with_lengths": "count from its begins",
+}
+
+
+def network():
+    """A residual block, a channel shuffle and a classifier on all pixels."""
+    g = Qdq("batch", 4, 6, 6, opset=17)
+    y = g.op("Relu", g.op("Conv", "x", normal(4, 4, 3, 3) / 6, normal(4), pads=[1, 1, 1, 1]))
+    y = g.op("Add", y, g.op("Conv", y, normal(4, 1, 3, 3) / 3, group=4, pads=[1, 1, 1, 1]))
+    y = g.op("Transpose", g.op("Reshape", y, np.int64([-1, 2, 2, 6, 6])), perm=[0, 2, 1, 3, 4])
+    y = g.op("Conv", g.op("Reshape", y, np.int64([-1, 4, 6, 6])), normal(6, 4, 1, 1) / 2)
+    y = g.op("MaxPool", y, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)
+    g.op("Gemm", g.op("Flatten", y), normal(5, 54) / 7, normal(5), transB=1)
+    model = g.model()
+    scores = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, ["batch", 5])
+    model.graph.output[0].CopyFrom(scores)
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_operator_matches_onnx_runtime(name, tmp_path):
+    for seed in range(3):
+        operator = CASES[name](np.random.default_rng(seed))
+        model = octavo.load(pack(operator.model()))
+        wanted = model.run(operator.inputs)
+        try:
+            file = written(model, tmp_path)
+        except octavo.Error as error:
+            assert name in REFUSALS and REFUSALS[name] in str(error)
+            continue
+        tolerance = 1 if wanted[0].dtype in (np.int8, np.uint8, np.int16) else 1e-4
+        assert_close(peer_results(file, *operator.inputs), wanted, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("options", "opset"),
+    [
+        ({}, 17),
+        ({"activations": "uint8", "io": "quantized"}, 17),
+        ({"activations": "int16"}, 21),
+        ({"weights": "int4"}, 21),
+    ],
+)
+def test_quantized_network(options, opset, tmp_path):
+    model = octavo.quantize(network(), IMAGES, **options)
+    file = written(model, tmp_path)
+    assert [(entry.domain, entry.version) for entry in file.opset_import] == [("", opset)]
+    assert operators(file)["Transpose"] <= 1
+    for port, name in (file.graph.input[0], "x"), (file.graph.output[0], "y"):
+        assert (port.name, port.type.tensor_type.shape.dim[0].dim_param) == (name, "batch")
+
+    again = octavo.load(file.SerializeToString())
+    assert len(float_layers(again)) == len(float_layers(model))
+    x = IMAGES if "io" not in options else np.uint8(IMAGES * 20 + 128)
+    (wanted,) = model.run([x])
+    for results in again.run([x]), peer_results(file, x):
+        assert_close(results, [wanted], np.ptp(wanted) / 50)
+    assert operators(written(again, tmp_path)) == operators(file)
+
+
+def test_a_decoder_of_any_size_gains_no_transposes(tmp_path):
+    g = Qdq("batch", 4, "height", "width", opset=17)
+    y = g.op("Conv", "x", normal(6, 4, 3, 3) / 6, strides=[2, 2], auto_pad="SAME_UPPER")
+    y = g.op("InstanceNormalization", y, normal(6), normal(6))
+    y = g.op(
+        "PRelu",
+        g.op(
+            "ConvTranspose",
+            y,
+            normal(6, 3, 3, 3) / 5,
+            strides=[2, 2],
+            pads=[1, 1, 1, 1],
+            output_padding=[1, 1],
+        ),
+        normal(3, 1, 1),
+    )
+    y = g.op("Resize", g.op("Concat", y, y, axis=1), "", np.float32([1, 1, 2, 2]), mode="linear")
+    g.op("Softmax", g.op("Conv", y, normal(3, 6, 1, 1)), axis=1)
+    source = g.model()
+    file = written(octavo.load(source.SerializeToString()), tmp_path)
+    assert operators(file)["Transpose"] == 0
+    for x in IMAGES, normal(1, 4, 9, 12):
+        assert_close(peer_results(file, x), peer_results(source, x), 1e-4)
+
+
+@pytest.mark.parametrize("activations", ["int8", "uint8"])
+def test_onnx_runtime_fuses_every_layer(activations, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    if activations == "int8":
+        options.add_session_config_entry("session.qdqisint8allowed", "1")
+    file = written(octavo.quantize(network(), IMAGES, activations=activations), tmp_path)
+    onnxruntime.InferenceSession(file.SerializeToString(), options)
+    fused = operators(onnx.load(tmp_path / "fused.onnx"))
+    assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QGemm"]) == (3, 1, 1)
+
+
+def test_convert_there_and_back(tmp_path):
+    source, lite, back = (tmp_path / name for name in ("a.onnx", "b.TFLite", "c.ONNX"))
+    source.write_bytes(network())
+    assert call("convert", source, "-o", lite).stderr == ""
+    assert call("convert", lite, "-o", back).stderr == ""
+    wanted = peer_results(onnx.load(source), IMAGES[:1])
+    assert_close(litert_results(lite, IMAGES[:1]), wanted, 1e-4)
+    assert_close(peer_results(onnx.load_from_string(back.read_bytes()), IMAGES[:1]), wanted, 1e-4)
+
+
+def test_a_change_of_rounding_is_reported(tmp_path):
+    source, first, lite = (tmp_path / name for name in ("a.onnx", "b.onnx", "c.tflite"))
+    source.write_bytes(network())
+    call("quantize", source, "--data", saved_array(tmp_path / "x.npy", IMAGES), "-o", first)
+    assert report("convert", first, "-o", tmp_path / "same.onnx")["warnings"] == []
+    assert "to .tflite's" in call("convert", first, "-o", lite, "--io", "quantized").stderr
+    model = octavo.load(lite)
+    assert [(port.name, port.dtype) for port in model.inputs + model.outputs] == [
+        ("x", np.int8),
+        ("y", np.int8),
+    ]
+    with pytest.warns(UserWarning, match="rounding rule .* to ONNX's"):
+        model.save(tmp_path / "again.onnx")
+
+
+def test_an_operator_without_onnx_form_stops_before_the_data_is_read(tmp_path):
+    x = Tensor(np.ones(3, np.float32))
+    source = tmp_path / "model.tflite"
+    source.write_bytes(pack(Operator("ATAN2", [x, x], [result(np.float32)]).model()))
+    message = failure(
+        "quantize", source, "--data", tmp_path / "absent.npy", "-o", tmp_path / "out.onnx"
+    )
+    assert "node 0" in message and "(ATAN2) has no ONNX form" in message
+    assert not (tmp_path / "out.onnx").exists()
