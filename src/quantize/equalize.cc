@@ -17,8 +17,6 @@
 namespace octavo::quantize {
 namespace {
 
-// A channel's extremes rest on far fewer values than its tensor's, so it keeps room to spare.
-constexpr float kChannelMargin = 1.5F;
 constexpr float kLargestChannelFactor = 4096;
 // A factor at a border costs time, and so must cut the noise to this share.
 constexpr float kWorthBorderFactor = 0.25F;
@@ -35,7 +33,7 @@ std::vector<float> Headroom(const ChannelRanges& channels) {
     float factor = channel.magnitude() > 0 ? kLargestChannelFactor : 1;
     if (channel.lowest < 0) factor = std::min(factor, whole.lowest / channel.lowest);
     if (channel.highest > 0) factor = std::min(factor, whole.highest / channel.highest);
-    room.push_back(std::max(factor / kChannelMargin, 1.0F));
+    room.push_back(std::max(factor, 1.0F));
   }
   return room;
 }
@@ -345,6 +343,27 @@ std::pair<ValueId, ValueId> AddScaledTwin(Graph& graph, ValueId id,
 }
 
 }  // namespace
+
+void AllowForUnseenValues(ChannelRanges& channels, const ChannelRanges& of_a_part) {
+  constexpr float kLeastGrowth = 1.25F;
+  constexpr float kMostGrowth = 8;
+  if (channels.empty() || channels.size() != of_a_part.size()) return;
+  std::vector<float> growths;
+  for (size_t c = 0; c < channels.size(); ++c) {
+    const float part = of_a_part[c].magnitude();
+    const float all = channels[c].magnitude();
+    growths.push_back(all > kMostGrowth * part    ? kMostGrowth
+                      : all > kLeastGrowth * part ? all / part
+                                                  : kLeastGrowth);
+  }
+  std::ranges::sort(growths);
+  const float growth = growths[growths.size() * 9 / 10];
+  const Range whole = Whole(channels);
+  for (Range& channel : channels) {
+    channel = {std::max(channel.lowest * growth, whole.lowest),
+               std::min(channel.highest * growth, whole.highest)};
+  }
+}
 
 std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& plan,
                                                 const std::vector<ChannelRanges>& extremes) {

@@ -12,6 +12,11 @@ namespace octavo::quantize {
 // channels in the layers that compute them, and shrink them again in the layers that read them.
 // `extremes` has an entry for each value, and follows the changes.
 
+// A channel's extremes rest on far fewer values than its tensor's, and one that is seldom active
+// may go much further. Widens them, within the tensor's, by as much as nine in ten have grown since
+// a part of the samples.
+void AllowForUnseenValues(ChannelRanges& channels, const ChannelRanges& of_a_part);
+
 // Factors do not pass through a GELU. Where a few of its channels dwarf the rest, these precisions
 // leave it in float, which makes a border.
 std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& plan,

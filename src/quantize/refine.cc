@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "quantize/calibrator.h"
 #include "quantize/clipping.h"
 #include "quantize/equalize.h"
 #include "quantize/judge.h"
@@ -21,11 +22,22 @@ void SetGraph(Draft& draft, Graph graph, std::vector<NodePrecision> precisions,
   draft.layers.assign(draft.graph.nodes.size(), {});
 }
 
+std::vector<ChannelRanges> WithRoomToGrow(const Draft& draft, std::vector<ChannelRanges> extremes,
+                                          const RunOptions& options) {
+  Calibrator calibrator(draft.graph, Reals(draft.graph, draft.graph.inputs), options);
+  for (const Sample& sample : draft.fitting_samples().first(draft.held_out))
+    calibrator.Add(ViewsOfSample(sample));
+  const std::vector<ChannelRanges> of_a_part = calibrator.TakeStatistics().Extremes();
+  for (size_t id = 0; id < extremes.size(); ++id) AllowForUnseenValues(extremes[id], of_a_part[id]);
+  return extremes;
+}
+
 void TryEqualizing(Draft& draft, const std::vector<ChannelRanges>& extremes, Judge& judge,
                    const QuantizeOptions& options) {
   Graph graph = draft.graph;
-  const Plan bordered = MakePlan(graph, FloatUnevenFunctions(graph, draft.plan, extremes), options);
-  std::vector<ChannelRanges> equalized = extremes;
+  std::vector<ChannelRanges> equalized = WithRoomToGrow(draft, extremes, options.run);
+  const Plan bordered =
+      MakePlan(graph, FloatUnevenFunctions(graph, draft.plan, equalized), options);
   const std::vector<NodePrecision> precisions = AddBorderFactors(graph, bordered, equalized);
   if (!Equalize(graph, MakePlan(graph, precisions, options), equalized)) return;
   Graph original = draft.graph;
