@@ -8,6 +8,7 @@
 #include "octavo/data.h"
 #include "octavo/error.h"
 #include "octavo/evaluate.h"
+#include "octavo/finetune.h"
 #include "octavo/inspect.h"
 #include "octavo/model.h"
 #include "octavo/quantize.h"

@@ -7,6 +7,7 @@
 namespace octavo::cli {
 
 void AddQuantize(CLI::App& program);
+void AddFinetune(CLI::App& program);
 void AddConvert(CLI::App& program);
 void AddRun(CLI::App& program);
 void AddEval(CLI::App& program);
@@ -15,7 +16,7 @@ void AddBench(CLI::App& program);
 void AddInspect(CLI::App& program);
 
 // In the order of the help.
-inline constexpr std::array kCommands = {AddQuantize, AddConvert, AddRun,    AddEval,
-                                         AddCompare,  AddBench,   AddInspect};
+inline constexpr std::array kCommands = {AddQuantize, AddFinetune, AddConvert, AddRun,
+                                         AddEval,     AddCompare,  AddBench,   AddInspect};
 
 }  // namespace octavo::cli

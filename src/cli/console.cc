@@ -44,6 +44,10 @@ Progress ProgressBar::callback() {
   return [this](std::string_view stage, int64_t done, int64_t total) { Draw(stage, done, total); };
 }
 
+void ProgressBar::Log(std::string_view line) const {
+  Write(stderr, Format("{}{}\n", last_drawn_ > 0 ? kClearLine : "", line));
+}
+
 void ProgressBar::Draw(std::string_view stage, int64_t done, int64_t total) {
   const double now = stopwatch_.seconds();
   if (now - last_drawn_ < kRedrawSeconds) return;

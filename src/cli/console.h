@@ -27,6 +27,9 @@ class ProgressBar {
   // Valid for as long as the bar lives.
   Progress callback();
 
+  // Writes a line that stays, terminal or not. The bar goes on below it.
+  void Log(std::string_view line) const;
+
  private:
   void Draw(std::string_view stage, int64_t done, int64_t total);
 

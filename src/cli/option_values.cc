@@ -61,6 +61,12 @@ std::vector<float> ParseNumbers(std::string_view text) {
   return {numbers.begin(), numbers.end()};
 }
 
+double ParsePositiveNumber(std::string_view text) {
+  const std::vector<double> number = Split(text, " ");
+  if (number.size() != 1 || number[0] <= 0) Fail("expected a positive number, such as 0.001");
+  return number[0];
+}
+
 decltype(DataOptions::resize) ParseResize(std::string_view text) {
   const std::vector<int64_t> sides = Sides(text);
   if (sides.empty()) Fail("expected the shorter side, such as 256, or a size such as 240x320");

@@ -16,6 +16,9 @@ uint64_t ParseByteCount(std::string_view text);
 // "127.5" or "123.7,116.3,103.5".
 std::vector<float> ParseNumbers(std::string_view text);
 
+// "0.01" or "1e-3".
+double ParsePositiveNumber(std::string_view text);
+
 // "256" or "240x320".
 decltype(DataOptions::resize) ParseResize(std::string_view text);
 

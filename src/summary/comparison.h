@@ -6,6 +6,7 @@
 
 #include "octavo/compare.h"
 #include "octavo/convert.h"
+#include "octavo/finetune.h"
 #include "octavo/quantize.h"
 
 namespace octavo::summary {
@@ -19,6 +20,13 @@ struct Quantization {
   Comparison comparison;
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
+};
+
+// What `octavo finetune` did.
+struct Finetuning {
+  std::string path;
+  uint64_t bytes = 0;
+  FinetuneResult result;
 };
 
 // What `octavo convert` did.

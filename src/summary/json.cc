@@ -56,6 +56,12 @@ Json NoiseJson(const OutputComparison& output) {
 
 Json FloatLayerJson(const FloatLayer& layer) { return {{"name", layer.name}, {"op", layer.op}}; }
 
+Json HeldOutJson(const HeldOutFigures& figures) {
+  return {{"sqnr_db", figures.sqnr_db},
+          {"top1_agreement", OrNull(figures.agreement)},
+          {"top1", OrNull(figures.top1)}};
+}
+
 Json LayerTimeJson(const LayerTime& layer) {
   return {{"name", layer.name},
           {"op", layer.op},
@@ -132,6 +138,36 @@ std::string ToJson(const Quantization& quantization) {
                {"outputs", List(comparison.outputs, NoiseJson)},
                {"float_layers", List(quantization.float_layers, FloatLayerJson)},
                {"warnings", quantization.warnings}});
+}
+
+std::string ToJson(const Finetuning& finetuning) {
+  const FinetuneResult& result = finetuning.result;
+  return Dump({{"path", finetuning.path},
+               {"bytes", finetuning.bytes},
+               {"training_samples", result.training_samples},
+               {"held_out_samples", result.held_out_samples},
+               {"epochs", result.epochs},
+               {"kept_epoch", result.kept_epoch},
+               {"steps", result.steps},
+               {"resumed_steps", result.resumed_steps},
+               {"step_seconds", result.step_seconds},
+               {"learning_rate", result.learning_rate},
+               {"before", HeldOutJson(result.before)},
+               {"after", HeldOutJson(result.after)},
+               {"float_top1", OrNull(result.float_top1)},
+               {"evaluation_graph_top1", OrNull(result.evaluation_graph_top1)},
+               {"float_layers", List(result.float_layers, FloatLayerJson)},
+               {"warnings", result.warnings}});
+}
+
+std::string ToJson(const FinetuneStatus& status) {
+  return Dump({{"epoch", status.epoch},
+               {"epochs", status.epochs},
+               {"step", status.step},
+               {"steps", status.steps},
+               {"loss", status.loss},
+               {"seconds_left", status.seconds_left},
+               {"held_out", status.held_out ? HeldOutJson(*status.held_out) : Json()}});
 }
 
 std::string ToJson(const Conversion& conversion) {

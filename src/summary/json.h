@@ -16,6 +16,8 @@ namespace octavo::summary {
 
 std::string ToJson(const std::vector<Output>& outputs);
 std::string ToJson(const Quantization& quantization);
+std::string ToJson(const Finetuning& finetuning);
+std::string ToJson(const FinetuneStatus& status);
 std::string ToJson(const Conversion& conversion);
 std::string ToJson(const report::Findings& findings);
 std::string ToJson(const Evaluation& evaluation);

@@ -9,6 +9,7 @@
 #include "data/scores.h"
 #include "summary/findings.h"
 #include "summary/table.h"
+#include "summary/training.h"
 #include "summary/wording.h"
 
 namespace octavo::summary {
@@ -155,6 +156,11 @@ std::string ToText(const Quantization& quantization) {
                     comparison);
 
   return text + LeftInFloat(quantization.float_layers);
+}
+
+std::string ToText(const Finetuning& finetuning) {
+  return Format("Wrote {} ({}).\n", finetuning.path, FormatBytes(finetuning.bytes)) +
+         TrainingOutcome(finetuning.result) + LeftInFloat(finetuning.result.float_layers);
 }
 
 std::string ToText(const Conversion& conversion) {

@@ -15,6 +15,7 @@ namespace octavo::summary {
 
 std::string ToText(const std::vector<Output>& outputs);
 std::string ToText(const Quantization& quantization);
+std::string ToText(const Finetuning& finetuning);
 std::string ToText(const Conversion& conversion);
 std::string ToText(const Evaluation& evaluation);
 std::string ToText(const Benchmark& benchmark);

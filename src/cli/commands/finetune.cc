@@ -1,0 +1,81 @@
+#include "octavo/finetune.h"
+
+#include "base/limits.h"
+#include "cli/commands.h"
+#include "cli/option_values.h"
+#include "cli/results.h"
+#include "cli/shared_options.h"
+#include "formats/saving.h"
+#include "summary/training.h"
+
+namespace octavo::cli {
+namespace {
+
+struct FinetuneArguments : Arguments {
+  FinetuneOptions finetune;
+};
+
+FinetuneResult FinetuneWithLog(const Model& model, const FinetuneArguments& arguments) {
+  Dataset samples(arguments.data, model.inputs(), arguments.preparation);
+  ProgressBar bar;
+  FinetuneOptions options = arguments.finetune;
+  options.quantize.run = arguments.run;
+  options.quantize.progress = bar.callback();
+  options.monitor = summary::LogTraining([&](const std::string& line) { bar.Log(line); });
+  if (FormatOf(arguments.output) == SavedFormat::kOnnx) options.format = FileFormat::kOnnx;
+  return Finetune(model, samples, options);
+}
+
+void FinetuneCommand(const FinetuneArguments& arguments) {
+  FinetuneResult result = FinetuneWithLog(LoadForWriting(arguments), arguments);
+  result.model.Save(arguments.output);
+  const summary::Finetuning report{arguments.output.string(),
+                                   std::filesystem::file_size(arguments.output), std::move(result)};
+  Report(report, arguments);
+  PrintWarnings(report.result.warnings);
+}
+
+void AddTraining(Command& command, FinetuneOptions& options) {
+  command.Group("Training");
+  command.Integer("--epochs", "Passes over the data (default: to suit its size)", 1, kMaxElements,
+                  options.epochs);
+  command.Integer("--batch-size", "Samples in a step (default: 32)", 1, kMaxElements,
+                  options.batch_size);
+  command.Text("--learning-rate", "RATE",
+               "Relative to the weights (default: 0.01 for int4, else 0.001)",
+               [&](const std::string& text) { options.learning_rate = ParsePositiveNumber(text); });
+  command.Choice("--optimizer", "sgd has momentum (default: adam)",
+                 {{"adam", OptimizerType::kAdam}, {"sgd", OptimizerType::kSgd}}, options.optimizer);
+  command.Integer("--quant-delay", "Train in float until step N (default: 0)", 0, kMaxElements,
+                  options.quant_delay);
+  command.Integer("--freeze-bn-delay", "Batch norms follow each batch until step N (default: 0)", 0,
+                  kMaxElements, options.freeze_bn_delay);
+  AddSeed(command, options.quantize);
+  command.Path("--checkpoint", "FILE", "Keep the run's state here, and resume from it if it exists",
+               options.checkpoint);
+}
+
+}  // namespace
+
+void AddFinetune(CLI::App& program) {
+  Command command(
+      program, "finetune", "Quantize a float model by training it, with or without labels",
+      "  octavo finetune model.onnx --data images.npy --weights int4 --threads 4 -o out.tflite\n"
+      "  octavo finetune model.tflite --data photos/ --labels labels.csv --checkpoint run.ckpt -o "
+      "out.tflite");
+  auto& arguments = command.Runs(FinetuneCommand);
+  AddModel(command, arguments);
+  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
+      .Required();
+  AddData(command, arguments);
+  AddLabels(command,
+            "A .npy, IDX or CSV file, or DATA if it has a folder for each class (default: none)",
+            arguments.finetune);
+  AddResultForm(command, arguments.finetune.quantize);
+  AddLayerPrecisions(command, arguments.finetune.quantize);
+  AddTraining(command, arguments.finetune);
+  AddPreparation(command, arguments.preparation);
+  AddRunning(command, arguments.run);
+}
+
+}  // namespace octavo::cli

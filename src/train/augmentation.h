@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "data/input_shape.h"
+#include "octavo/tensor.h"
+#include "train/random.h"
+
+namespace octavo::train {
+
+// Makes new images from old ones. That needs no knowledge of the task, since the float model is
+// asked about the new image.
+class Augmentation {
+ public:
+  // Nothing unless a sample of this form is one float32 tensor of images.
+  static std::optional<Augmentation> For(std::span<const TensorView> form);
+
+  // Shifts an image, and may mirror it, into `result` with the weight `share`.
+  void AddVariant(Random& random, const float* image, float share, float* result) const;
+
+ private:
+  Augmentation(const Shape& shape, const data::ImageAxes& axes);
+
+  // The tensor as [planes, height, width, depth].
+  int64_t planes_;
+  int64_t height_;
+  int64_t width_;
+  int64_t depth_;
+};
+
+}  // namespace octavo::train
