@@ -63,11 +63,28 @@ struct FloatLayer {
   std::string op;
 };
 
+struct RaisedLayer {
+  std::string name;
+  std::string op;
+  Precision precision = Precision::kInt8;
+};
+
+// What `min_sqnr` and `min_agreement` led to.
+struct MixedPrecision {
+  // These are of the finished model, on calibration samples that nothing was fitted to.
+  bool met = false;
+  int64_t samples = 0;
+  double sqnr_db = 0;
+  std::optional<double> agreement;
+  std::vector<RaisedLayer> raised;
+};
+
 struct QuantizeResult {
   Model model;
   int64_t samples = 0;
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
+  std::optional<MixedPrecision> mixed;
 };
 
 // Post-training quantization. Reads `samples` once, in memory that does not grow with their number.

@@ -1,5 +1,6 @@
 #include "native/quantizing.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "native/arrays.h"
@@ -38,6 +39,8 @@ void BindQuantizing(nb::module_& module) {
       .def_rw("io_layout", &QuantizeOptions::io_layout)
       .def_rw("run", &QuantizeOptions::run)
       .def_rw("effort", &QuantizeOptions::effort)
+      .def_rw("min_sqnr", &QuantizeOptions::min_sqnr)
+      .def_rw("min_agreement", &QuantizeOptions::min_agreement)
       .def_rw("seed", &QuantizeOptions::seed)
       .def("add_precision",
            [](QuantizeOptions& options, const std::string& pattern, Precision precision) {

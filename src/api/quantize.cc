@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "quantize/calibrator.h"
 #include "quantize/data_checks.h"
+#include "quantize/mixed.h"
 #include "quantize/plan.h"
 #include "quantize/prepare.h"
 #include "quantize/refine.h"
@@ -103,7 +104,11 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
 
 QuantizeResult FinishQuantizing(const Model& model, PostTraining work,
                                 const QuantizeOptions& options) {
+  const std::optional<MixedPrecision> mixed = InContext(ModelAccess::Unwrap(model).source, [&] {
+    return quantize::MeetTarget(work.draft, options, work.warnings);
+  });
   QuantizeResult result = ToQuantizeResult(model, work);
+  result.mixed = mixed;
   result.model = WithIoLayout(result.model, options.io_layout);
   return result;
 }

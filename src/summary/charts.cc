@@ -172,7 +172,8 @@ std::string HistogramChart(const LayerComparison& layer) {
     if (layer.histogram[index] == 0) continue;
     const double start = layer.values.lowest + index * bin;
     const bool outside = start + bin / 2 < range.lowest || start + bin / 2 > range.highest;
-    const double width = std::max(x(start + bin) - x(start), 0.5);
+    // A little wider than its bin, so that no gap shows between two bars.
+    const double width = std::max(x(start + bin) - x(start) + 0.1, 0.5);
     (outside ? clipped : kept) +=
         Format("M{:.2f} 100v-{:.0f}h{:.2f}V100z", std::min(x(start), 100 - width),
                94 * std::log1p(layer.histogram[index]) / tallest, width);

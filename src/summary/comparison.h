@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct Quantization {
   Comparison comparison;
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
+  std::optional<MixedPrecision> mixed;
 };
 
 // What `octavo finetune` did.

@@ -1,5 +1,7 @@
 #include "summary/findings.h"
 
+#include <array>
+
 #include "base/format.h"
 #include "summary/wording.h"
 
@@ -63,6 +65,25 @@ std::string Closeness(const std::string& title, const Comparison& comparison) {
     table.push_back({"SQNR", Decibels(output.sqnr_db), Escaped(output.name)});
   }
   return Section(title, table, "<><");
+}
+
+std::string Raising(const MixedPrecision& mixed) {
+  Table table;
+  for (const RaisedLayer& layer : mixed.raised) {
+    table.push_back({std::string(PrecisionName(layer.precision)), layer.op,
+                     Escaped(report::ShortName(layer.name))});
+  }
+  return Format("\nThe target is {} with {} raised: {}{} on {}.\n",
+                mixed.met ? "met" : "NOT met, even", Counted(std::ssize(mixed.raised), "layer"),
+                Decibels(mixed.sqnr_db),
+                mixed.agreement ? " and " + Percent(*mixed.agreement) + " agreement" : "",
+                Counted(mixed.samples, "held-out sample")) +
+         Render(table, "<<<", kIndent);
+}
+
+std::string_view PrecisionName(Precision precision) {
+  constexpr std::array kNames = {"int4", "int8", "int16", "float"};
+  return kNames[static_cast<size_t>(precision)];
 }
 
 std::string Types(const LayerComparison& layer) {

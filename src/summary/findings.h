@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
+#include "octavo/quantize.h"
 #include "report/findings.h"
 
 // What `octavo compare` prints for people to read, without the warnings.
@@ -14,6 +16,11 @@ std::string ToText(const report::Findings& findings);
 std::string Costs(uint64_t float_bytes, uint64_t quantized_bytes, const Comparison& comparison);
 // Their agreement, and the SQNR of each output.
 std::string Closeness(const std::string& title, const Comparison& comparison);
+
+// What --min-sqnr and --min-agreement led to.
+std::string Raising(const MixedPrecision& mixed);
+// As --precision spells it.
+std::string_view PrecisionName(Precision precision);
 
 // For example "int4/int8": the weights' type, if it differs, and the activations'.
 std::string Types(const LayerComparison& layer);

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "summary/findings.h"
+
 namespace octavo::summary {
 namespace {
 
@@ -109,6 +111,17 @@ Json ComparedLayerJson(const LayerComparison& layer) {
           {"histogram", layer.histogram}};
 }
 
+Json MixedJson(const MixedPrecision& mixed) {
+  const auto raised = [](const RaisedLayer& layer) -> Json {
+    return {{"name", layer.name}, {"op", layer.op}, {"precision", PrecisionName(layer.precision)}};
+  };
+  return {{"met", mixed.met},
+          {"samples", mixed.samples},
+          {"sqnr_db", mixed.sqnr_db},
+          {"top1_agreement", OrNull(mixed.agreement)},
+          {"raised", List(mixed.raised, raised)}};
+}
+
 Json UnmatchedJson(const UnmatchedLayer& layer) {
   return {{"name", layer.name},
           {"op", layer.op},
@@ -137,6 +150,7 @@ std::string ToJson(const Quantization& quantization) {
                {"top1_agreement", OrNull(comparison.agreement)},
                {"outputs", List(comparison.outputs, NoiseJson)},
                {"float_layers", List(quantization.float_layers, FloatLayerJson)},
+               {"mixed", quantization.mixed ? MixedJson(*quantization.mixed) : Json()},
                {"warnings", quantization.warnings}});
 }
 

@@ -27,7 +27,7 @@ code, pre { font: 13px/1.4 ui-monospace, monospace; }
 .grid { display: grid; gap: 12px; margin-top: 12px;
   grid-template-columns: repeat(auto-fit, minmax(min(var(--cell, 100%), 100%), 1fr)); }
 .figures { --cell: 150px; }
-.figures b { display: block; font-size: 23px; }
+.figures b { display: block; font-size: clamp(18px, 4vw, 23px); }
 .charts { --cell: 320px; }
 .layers { grid-template-columns: repeat(auto-fill, minmax(min(250px, 100%), 1fr)); }
 .layers .card { display: flex; flex-direction: column; gap: 2px; }

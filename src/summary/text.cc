@@ -155,6 +155,7 @@ std::string ToText(const Quantization& quantization) {
                            Counted(comparison.samples, "sample")),
                     comparison);
 
+  if (quantization.mixed) text += Raising(*quantization.mixed);
   return text + LeftInFloat(quantization.float_layers);
 }
 

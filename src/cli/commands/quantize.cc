@@ -1,7 +1,7 @@
 #include "octavo/quantize.h"
 
-#include "api/io_layout.h"
 #include "cli/commands.h"
+#include "cli/option_values.h"
 #include "cli/results.h"
 #include "cli/shared_options.h"
 #include "report/compare.h"
@@ -15,21 +15,30 @@ struct QuantizeArguments : Arguments {
 
 constexpr int64_t kComparedSamples = 200;
 
-// Reloads the written file, so that the figures are those that its users will get. If that takes
-// another layout than the samples', `quantized` stands in for it.
-Comparison CompareWritten(const Model& original, const Model& quantized,
-                          const QuantizeArguments& arguments) {
+// Reloads the written file, so that the figures are those that its users will get.
+Comparison CompareWritten(const Model& original, const Arguments& arguments) {
   DataOptions few = arguments.preparation;
   few.samples = std::min(few.samples.value_or(kComparedSamples), kComparedSamples);
   Dataset samples(arguments.data, original.inputs(), few);
   ProgressBar bar;
-  const bool keeps = arguments.quantize.io_layout == IoLayout::kKeep;
-  return report::CompareBriefly(original, keeps ? Model::Load(arguments.output) : quantized,
-                                samples, arguments.run, bar.callback());
+  return report::CompareBriefly(original, Model::Load(arguments.output), samples, arguments.run,
+                                bar.callback());
+}
+
+// "99", "99%" or "0.99".
+double ParseShare(std::string_view text) {
+  const bool marked = text.ends_with('%');
+  const double number = ParsePositiveNumber(text.substr(0, text.size() - (marked ? 1 : 0)));
+  if (number > 100) Fail("expected at most 100 percent");
+  return marked || number > 1 ? number / 100 : number;
 }
 
 void AddMethod(Command& command, QuantizeOptions& options) {
   AddLayerPrecisions(command, options);
+  command.Text("--min-sqnr", "DB", "Raise the fewest layers that give the outputs this SQNR",
+               [&](const std::string& text) { options.min_sqnr = ParsePositiveNumber(text); });
+  command.Text("--min-agreement", "PERCENT", "The same for top-1 agreement with the float model",
+               [&](const std::string& text) { options.min_agreement = ParseShare(text); });
   command.Group("The method");
   command.Choice("--effort", "fast takes the extremes; best also learns the rounding",
                  {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
@@ -42,18 +51,18 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
   Dataset samples(arguments.data, model.inputs(), arguments.preparation);
   const QuantizeResult result = WithProgress(arguments.quantize, [&](QuantizeOptions& options) {
     options.run = arguments.run;
-    options.io_layout = IoLayout::kKeep;
     return Quantize(model, samples, options);
   });
-  WithIoLayout(result.model, arguments.quantize.io_layout).Save(arguments.output);
+  result.model.Save(arguments.output);
 
   summary::Quantization report{.path = arguments.output.string(),
                                .calibration_samples = samples.samples_read(),
                                .float_bytes = std::filesystem::file_size(arguments.model),
                                .quantized_bytes = std::filesystem::file_size(arguments.output),
-                               .comparison = CompareWritten(model, result.model, arguments),
+                               .comparison = CompareWritten(model, arguments),
                                .float_layers = result.float_layers,
-                               .warnings = samples.warnings()};
+                               .warnings = samples.warnings(),
+                               .mixed = result.mixed};
   report.warnings.insert(report.warnings.end(), result.warnings.begin(), result.warnings.end());
   Report(report, arguments);
   PrintWarnings(report.warnings);
