@@ -110,8 +110,10 @@ void TurnGlobalPoolsIntoMeans(Graph& graph, const Graph& checked) {
     const ValueId axes = graph.Add({.name = NodeName(graph, node) + "/axes",
                                     .type = {DataType::kInt32, {2}},
                                     .data = SharedBytes(std::vector<int32_t>{1, 2})});
-    node = MakeNode(ops::kMean, ops::Reduction{.keep_dims = true}, {node.inputs[0], axes},
-                    node.outputs);
+    Node mean = MakeNode(ops::kMean, ops::Reduction{.keep_dims = true}, {node.inputs[0], axes},
+                         node.outputs);
+    mean.name = node.name;
+    node = std::move(mean);
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "data/values.h"
 #include "ops/conversion.h"
 #include "ops/op.h"
 #include "passes/fuse.h"
@@ -18,6 +20,11 @@ struct Evidence {
 };
 constexpr Evidence kWeightEvidence{6, 2};
 constexpr Evidence kValueEvidence{20, 10};
+// Rounding that compensates errors changes weights by this much.
+constexpr float kRoundingGain = 0.03F;
+// Bias correction changes a bias by less.
+constexpr double kLeastBiasGain = 1.25;
+constexpr double kLargestGain = 0x1p60;
 constexpr size_t kFewestValuesPerGain = 8;
 
 // Least squares, where element i is in channel i / stretch % channels.
@@ -38,7 +45,7 @@ std::vector<float> FitGains(std::span<const float> original, std::span<const flo
   std::vector<float> gains(channels, 1);
   for (size_t channel = 0; channel < channels; ++channel) {
     const double gain = products[channel] / squares[channel];
-    if (!(gain > 0x1p-60 && gain < 0x1p60)) continue;
+    if (!(gain > 1 / kLargestGain && gain < kLargestGain)) continue;
     gains[channel] = static_cast<float>(gain);
     fitted.noise = std::max(fitted.noise - gain * products[channel], 0.0);
   }
@@ -63,6 +70,18 @@ std::vector<float> RealWeights(const Graph& graph, const Node& layer) {
   return reals;
 }
 
+// Zero if the layer has no constant bias that stands for real values.
+double RealBias(const Graph& graph, const Node& layer, size_t channel) {
+  if (!layer.has_input(kBiasSlot)) return 0;
+  const Value& bias = graph.values[layer.inputs[kBiasSlot]];
+  const TensorType& type = bias.type;
+  if (!bias.data || std::cmp_greater_equal(channel, type.shape.count())) return 0;
+  const double stored = data::NumberAt({type.dtype, type.shape, bias.data->data()}, channel);
+  if (type.dtype == DataType::kFloat32) return stored;
+  const std::vector<float>& scales = type.quantization.scales;
+  return scales.empty() ? 0 : stored * scales[channel % scales.size()];
+}
+
 }  // namespace
 
 std::vector<float> GainsFromWeights(const Graph& original, const Node& original_layer,
@@ -83,7 +102,25 @@ std::vector<float> GainsFromWeights(const Graph& original, const Node& original_
     const size_t group = index / stretch % channels * groups / channels;
     before[index] /= input_gains[(group * depth + index % depth) % input_gains.size()];
   }
-  return FitGains(before, after, channels, stretch, kWeightEvidence);
+  std::vector<float> gains = FitGains(before, after, channels, stretch, kWeightEvidence);
+  for (float& gain : gains) {
+    if (std::abs(gain - 1) < kRoundingGain) gain = 1;
+  }
+
+  // A channel without weights is its bias alone.
+  std::vector<bool> has_weights(channels);
+  for (size_t index = 0; index < after.size(); ++index) {
+    if (after[index] != 0) has_weights[index / stretch % channels] = true;
+  }
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const double bias = RealBias(original, original_layer, channel);
+    if (has_weights[channel] || bias == 0) continue;
+    const double gain = RealBias(quantized, quantized_layer, channel) / bias;
+    if (!(gain > kLeastBiasGain && gain < kLargestGain)) continue;
+    gains.resize(channels, 1);
+    gains[channel] = static_cast<float>(gain);
+  }
+  return gains;
 }
 
 std::vector<float> GainsFromValues(std::span<const float> original, std::span<const float> rescaled,

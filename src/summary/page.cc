@@ -133,7 +133,7 @@ std::string HistogramCards(const Findings& findings, std::span<const size_t> lay
     const LayerComparison& layer = findings.comparison.layers[index];
     const std::string facts =
         Format("{:.1f}% of the noise{}{}", 100 * findings.harm[index],
-               layer.clipped > 0 ? Format(", {:.3g}% clipped", 100 * layer.clipped) : "",
+               layer.clipped >= 1e-4 ? ", " + Percent(layer.clipped) + " clipped" : "",
                layer.rescaled ? ", channels rescaled" : "");
     cards +=
         Format("<div class=\"card\" id=\"layer-{0}\"><h3>#{0} {1}</h3><p>{2}</p>{3}{4}</div>\n",

@@ -119,6 +119,27 @@ def test_rescaled_channels_are_no_error(tmp_path, weights):
         assert other[name]["own_sqnr_db"] == pytest.approx(plain[name]["own_sqnr_db"], abs=4)
 
 
+def test_a_channel_that_is_only_a_bias_may_be_rescaled(tmp_path):
+    def network(name, gain):
+        builder = Builder()
+        value = builder.input("x", (1, 16))
+        first, second, bias = X[:16].copy(), X[16:32].copy(), X[32].copy()
+        first[0], bias[0] = 0, 2 * gain
+        second[:, 0] /= gain
+        for layer, weights, offsets in [("first", first, bias), ("second", second, X[33])]:
+            constants = [builder.constant("w", weights), builder.constant("b", offsets)]
+            result = builder.tensor(layer, (1, 16))
+            value = builder.operator("FULLY_CONNECTED", [value, *constants], [result])
+        return builder.save(tmp_path / name, [value])
+
+    small = quantized(network("rescaled.tflite", 4))
+    result = report(
+        "compare", network("m.tflite", 1), small, "--data", saved(tmp_path / "x.npy", X)
+    )
+    assert by_name(result)["first"]["rescaled"]
+    assert all(layer["own_sqnr_db"] > 30 for layer in result["layers"])
+
+
 @pytest.mark.parametrize("side", [3, 5])
 def test_layouts_and_types_may_differ(tmp_path, side):
     def network(name, channels_first):
@@ -151,6 +172,7 @@ def test_layouts_and_types_may_differ(tmp_path, side):
     assert all(layer["own_sqnr_db"] > 30 for layer in result["layers"])
 
 
+@pytest.mark.filterwarnings("ignore:.*stay in float")
 def test_what_has_no_counterpart_is_named(tmp_path):
     def network(name, *operators):
         builder = Builder()
