@@ -1,4 +1,4 @@
-"""Quantizes four models with the `octavo` command, and scores the written files as LiteRT runs them.
+"""Quantizes four models with the `octavo` command, and scores the files as LiteRT runs them.
 
 Prints a row of a Markdown table for each set of options. A cell has the share of test images that
 keep the float model's top class, and the SQNR of the outputs in dB.

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "base/function_ref.h"
+#include "ops/arithmetic.h"
 #include "ops/softmax.h"
+#include "passes/clamps.h"
 #include "quantize/integer_form.h"
 #include "quantize/sample_runner.h"
 
@@ -174,10 +176,17 @@ Tensor ThroughReader(const Graph& graph, const Node* reader, Tensor values) {
   return FiniteRange(results.values<float>()) ? results : values;
 }
 
-// Whether clipping the node's operands is the same as clipping its result.
-bool CommutesWithClipping(const Graph& graph, const Node& node) {
-  return node.op->scales == ScaleRule::kShared && Reals(graph, node.outputs).size() == 1 &&
-         !Averages(node) && !IsOneOf(node, {"CONCATENATION", "PACK"});
+// If clipping a node's operand is the same as clipping its result, the factor from one to the
+// other. Equal ranges but for that factor make a MUL by it lose nothing. Otherwise 0.
+float ClippingFactor(const Graph& graph, const Node& node) {
+  if (node.op == &ops::kMul && *FusedActivation(node) == ops::Activation::kNone) {
+    const Value& factor = graph.values[node.inputs[1]];
+    if (!factor.is_constant() || factor.type.shape.count() != 1) return 0;
+    return std::isnormal(factor.values<float>()[0]) ? std::max(factor.values<float>()[0], 0.0F) : 0;
+  }
+  const bool selects = node.op->scales == ScaleRule::kShared && !Averages(node) &&
+                       !IsOneOf(node, {"CONCATENATION", "PACK"});
+  return selects && Reals(graph, node.outputs).size() == 1 ? 1 : 0;
 }
 
 class RangeChooser {
@@ -191,12 +200,13 @@ class RangeChooser {
       }
     }
     graph_.outputs.clear();
-    for (const ValueId id : ObservedValues(draft.graph, draft.plan)) {
-      const Range& extremes = draft.extremes[Measured(id)];
+    std::vector<bool> listed(graph_.values.size());
+    for (ValueId id : ObservedValues(draft.graph, draft.plan)) {
+      while (FactorToNext(id) > 0) id = sole_readers_[id]->outputs[0];
+      const Range& extremes = draft.extremes[id];
       const bool has_width = std::isnormal(kHistogramBins / (extremes.highest - extremes.lowest));
-      if (has_width && std::ranges::count(graph_.outputs, Measured(id)) == 0) {
-        graph_.outputs.push_back(Measured(id));
-      }
+      if (has_width && !listed[id]) graph_.outputs.push_back(id);
+      listed[id] = true;
     }
     if (!graph_.outputs.empty()) Measure(options);
   }
@@ -220,21 +230,23 @@ class RangeChooser {
       const Tensor results = ThroughReader(graph_, sole_readers_[id], histogram.Centres());
       ranges[id] = histogram.Choose(results.values<float>());
     }
-    for (ValueId id = 0; id < std::ssize(ranges); ++id) {
-      const Range& limits = ranges[Measured(id)];
-      ranges[id] = {std::max(ranges[id].lowest, limits.lowest),
-                    std::min(ranges[id].highest, limits.highest)};
+    for (size_t index = graph_.nodes.size(); index-- > 0;) {
+      const Node& node = graph_.nodes[index];
+      for (const ValueId id : Activations(graph_, node.inputs)) {
+        const float factor = FactorToNext(id);
+        if (factor == 0) continue;
+        const Range& limits = ranges[sole_readers_[id]->outputs[0]];
+        ranges[id] = {std::max(ranges[id].lowest, limits.lowest / factor),
+                      std::min(ranges[id].highest, limits.highest / factor)};
+      }
     }
     return ranges;
   }
 
  private:
-  // The value whose range decides this one's.
-  ValueId Measured(ValueId id) const {
-    while (sole_readers_[id] != nullptr && CommutesWithClipping(graph_, *sole_readers_[id])) {
-      id = sole_readers_[id]->outputs[0];
-    }
-    return id;
+  // Positive if the range of its reader's result decides this value's.
+  float FactorToNext(ValueId id) const {
+    return sole_readers_[id] == nullptr ? 0 : ClippingFactor(graph_, *sole_readers_[id]);
   }
 
   bool FeedsSoftmax(ValueId id) const {

@@ -49,12 +49,13 @@ def sqnr(float_model, quantized, x):
     ids=str,
 )
 def test_example_stays_close(settings, weights, decibels):
-    quantized = octavo.quantize(MODEL, CALIBRATION, **settings)
+    quantized = octavo.quantize(MODEL, CALIBRATION[:64], **settings)
     assert sqnr(MODEL, quantized, IMAGES) > decibels
 
     graph = schema.ModelT.InitFromPackedBuf(quantized.to_bytes()).subgraphs[0]
     floats = [tensor for tensor in graph.tensors if tensor.type == schema.TensorType.FLOAT32]
-    assert len(floats) == (0 if "io" in settings else 2)
+    # The input, and both sides of the last softmax.
+    assert len(floats) == (0 if "io" in settings else 3)
     if weights:
         filters = [t for t in graph.tensors if t.buffer and len(t.shape) == 4]
         assert {tensor.type for tensor in filters} == {getattr(schema.TensorType, weights)}

@@ -162,7 +162,7 @@ TEST_F(QuantizeTest, DoesNotFuseIntoAnOutput) {
   const ValueId features = Dense(x);
   Output(features);
   Output(Relu(features));
-  EXPECT_THAT(Layers(), ::testing::Contains("RELU int8"));
+  EXPECT_THAT(Layers(), ::testing::Contains("RELU float32"));
   ExpectClose(36);
 }
 
@@ -204,7 +204,7 @@ TEST_F(QuantizeTest, LeavesMovementBetweenFloatLayersInFloat) {
 
 TEST_F(QuantizeTest, DoesNotRoundAnInputJustToTakeItsLogarithm) {
   UseInput(kWidth, 1e-6F, 1);
-  samples[0].values<float>()[0] = 1e3;
+  for (Tensor& sample : samples) sample.values<float>()[0] = 1e3;
   Output(Dense(Add(ops::kLog, NoAttributes{}, {x}, kFloat)));
   ExpectClose(30);
   EXPECT_EQ(Quantized().float_layers.at(0).op, "LOG");
@@ -228,12 +228,12 @@ TEST_F(QuantizeTest, JoinsInFloatForAFloatOutput) {
 }
 
 TEST_F(QuantizeTest, JoinRescalesOnlyFixedAndSharedOperands) {
-  const ValueId fixed = Add(ops::kSoftmax, ops::Softmax{}, {x}, kFloat);
+  const ValueId fixed = Add(ops::kSoftmax, ops::Softmax{}, {Dense(x)}, kFloat);
   Output(Dense(Join(Join(fixed, Dense(x)), x)));
-  EXPECT_THAT(Layers(),
-              ElementsAre("QUANTIZE int8", "SOFTMAX int8", "FULLY_CONNECTED int8", "QUANTIZE int8",
-                          "CONCATENATION int8", "QUANTIZE int8", "CONCATENATION int8",
-                          "FULLY_CONNECTED int8", "DEQUANTIZE float32"));
+  EXPECT_THAT(Layers(), ElementsAre("QUANTIZE int8", "FULLY_CONNECTED int8", "SOFTMAX int8",
+                                    "FULLY_CONNECTED int8", "QUANTIZE int8", "CONCATENATION int8",
+                                    "QUANTIZE int8", "CONCATENATION int8", "FULLY_CONNECTED int8",
+                                    "DEQUANTIZE float32"));
   ExpectClose(32);
 }
 
