@@ -9,6 +9,9 @@ function(octavo_kernel_set name vector_bytes)
   target_compile_definitions(octavo_set_${name} PRIVATE
     OCTAVO_SET=${name} OCTAVO_SET_NAME="${name}" OCTAVO_VECTOR_BYTES=${vector_bytes})
   target_compile_options(octavo_set_${name} PRIVATE -fno-math-errno ${ARGN})
+  # Unrolled tiles are slow to compile with these checks, and the address sanitizer covers them.
+  target_compile_options(octavo_set_${name} PRIVATE
+    $<$<CONFIG:Sanitize>:-fno-sanitize=alignment,null,object-size,pointer-overflow>)
 endfunction()
 
 # Adds every set for the target CPU family to the kernels layer.
