@@ -27,6 +27,8 @@ TARGETS = {
     ".tflite": ["tflite", "run"],
     ".pb": ["graphdef", "run"],
     ".onnx": ["onnx", "run"],
+    ".calibration": ["stored"],
+    ".ckpt": ["stored"],
 }
 
 
@@ -51,7 +53,8 @@ def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
             yield ".tflite", pack(operator.model())
     for model in onnx_seeds(8):
         yield ".onnx", model
-    for path in [*files.rglob("*"), *TESTS.glob("range_cases/*.pb")]:
+    fixtures = [path for path in TESTS.rglob("*") if path.suffix in TARGETS]
+    for path in [*files.rglob("*"), *fixtures]:
         if path.is_file() and path.stat().st_size <= LARGEST_SEED:
             yield path.suffix.lower(), path.read_bytes()
 
