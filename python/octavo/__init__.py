@@ -105,6 +105,8 @@ def quantize(
     io_layout: Literal["keep", "nhwc"] = "keep",
     effort: Literal["fast", "default", "best"] = "default",
     precision: Mapping[str, Literal["int4", "int8", "int16", "float"]] | None = None,
+    min_sqnr: float | None = None,
+    min_agreement: float | None = None,
     seed: int = 0,
     samples: int | None = None,
     threads: int | None = None,
@@ -117,7 +119,8 @@ def quantize(
     `data` is a path, an array whose first axis is the sample, a dictionary of such arrays by input
     name, or an iterable of samples or batches. It is read once, a sample at a time. It may also be
     the result of `calibrate`. `precision` sets the layers whose names match a pattern, such as
-    `{"head/*": "int16"}`; the last match wins.
+    `{"head/*": "int16"}`; the last match wins. `min_sqnr` (dB) and `min_agreement` (99 or 0.99)
+    raise the fewest layers that reach them, with a warning if none do.
     """
     source, run = _open(model, threads, kernels, max_memory)
     options = _native.QuantizeOptions()
@@ -129,6 +132,10 @@ def quantize(
     options.run = run
     options.effort = _choose("effort", _native.Effort, effort)
     options.seed = seed
+    if min_sqnr is not None:
+        options.min_sqnr = min_sqnr
+    if min_agreement is not None:
+        options.min_agreement = min_agreement / 100 if min_agreement > 1 else min_agreement
     for pattern, name in (precision or {}).items():
         options.add_precision(pattern, _choose("precision", _native.Precision, name))
     if isinstance(data, Calibration) and (samples is not None or preparation):

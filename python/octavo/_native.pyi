@@ -112,6 +112,8 @@ class QuantizeOptions:
     io_layout: IoLayout
     run: RunOptions
     effort: Effort
+    min_sqnr: float
+    min_agreement: float
     seed: int
     def add_precision(self, pattern: str, precision: Precision, /) -> None: ...
 
