@@ -16,6 +16,7 @@
 #include "report/model_pair.h"
 #include "summary/json.h"
 #include "summary/page.h"
+#include "summary/training.h"
 
 // _native.pyi lists what is bound here, and the package's Python files give it its public form.
 namespace octavo::python {
@@ -125,6 +126,29 @@ void BindOptions(nb::module_& module) {
       .value("nhwc", IoLayout::kNhwc);
 }
 
+void BindFinetuneOptions(nb::module_& module) {
+  nb::enum_<OptimizerType>(module, "OptimizerType")
+      .value("adam", OptimizerType::kAdam)
+      .value("sgd", OptimizerType::kSgd);
+  nb::enum_<FileFormat>(module, "FileFormat")
+      .value("tflite", FileFormat::kTflite)
+      .value("onnx", FileFormat::kOnnx);
+  nb::class_<FinetuneOptions>(module, "FinetuneOptions")
+      .def(nb::init<>())
+      .def_rw("quantize", &FinetuneOptions::quantize)
+      .def_rw("format", &FinetuneOptions::format)
+      .def_rw("epochs", &FinetuneOptions::epochs)
+      .def_rw("learning_rate", &FinetuneOptions::learning_rate)
+      .def_rw("batch_size", &FinetuneOptions::batch_size)
+      .def_rw("optimizer", &FinetuneOptions::optimizer)
+      .def_rw("quant_delay", &FinetuneOptions::quant_delay)
+      .def_rw("freeze_bn_delay", &FinetuneOptions::freeze_bn_delay)
+      .def_rw("labels", &FinetuneOptions::labels)
+      .def_rw("class_names", &FinetuneOptions::class_names)
+      .def_rw("label_offset", &FinetuneOptions::label_offset)
+      .def_rw("checkpoint", &FinetuneOptions::checkpoint);
+}
+
 void BindTensorInfo(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo", "One of a model's inputs or outputs.")
       .def_prop_ro("name", [](const TensorInfo& info) { return ToText(info.name); })
@@ -205,6 +229,26 @@ nb::tuple CalibrateModel(const LoadedModel& source, nb::handle data, const DataO
   const Calibration calibration =
       WithoutGil([&] { return Calibration::Gather(source.model(), samples, run, CheckSignals()); });
   return nb::make_tuple(calibration, Texts(samples.warnings()));
+}
+
+// `log` takes text to show, and `on_epoch` a status as JSON.
+nb::tuple FinetuneModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
+                        FinetuneOptions options, nb::handle log, nb::handle on_epoch) {
+  const auto call = [](nb::handle function, const std::string& text) {
+    const nb::gil_scoped_acquire acquire;
+    function(ToText(text));
+  };
+  const auto log_status = summary::LogTraining([&](const std::string& line) { call(log, line); });
+  options.quantize.progress = CheckSignals();
+  options.monitor = [&](const FinetuneStatus& status) {
+    log_status(status);
+    if (status.held_out) call(on_epoch, summary::ToJson(status));
+  };
+  Dataset samples = OpenDataset(data, source.model().inputs(), preparation);
+  const FinetuneResult result =
+      WithoutGil([&] { return Finetune(source.model(), samples, options); });
+  call(log, summary::TrainingOutcome(result));
+  return WithWarnings(result, options.quantize.run, {});
 }
 
 nb::tuple ConvertModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
@@ -291,6 +335,7 @@ void BindFunctions(nb::module_& module) {
              });
   module.def("calibrate", CalibrateModel);
   module.def("quantize", QuantizeModel);
+  module.def("finetune", FinetuneModel);
   module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a,
              "io_layout"_a);
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
@@ -320,6 +365,7 @@ NB_MODULE(_native, module) {
   BindTensorInfo(module);
   BindModel(module);
   BindQuantizing(module);
+  BindFinetuneOptions(module);
   BindFunctions(module);
   BindRangeOperators(module);
   BindRewrite(module);

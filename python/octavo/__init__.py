@@ -10,6 +10,7 @@ from __future__ import annotations
 import enum
 import json
 import os
+import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -17,7 +18,7 @@ from octavo import _data, _native, ops, rewrite
 from octavo._native import Calibration, Error, Model, TensorInfo, available_kernels
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Unpack
@@ -35,6 +36,7 @@ __all__ = [
     "compare",
     "convert",
     "eval",
+    "finetune",
     "inspect",
     "load",
     "ops",
@@ -123,21 +125,12 @@ def quantize(
     raise the fewest layers that reach them, with a warning if none do.
     """
     source, run = _open(model, threads, kernels, max_memory)
-    options = _native.QuantizeOptions()
-    options.weights = _choose("weights", _native.WeightType, weights)
-    options.activations = _choose("activations", _native.ActivationType, activations)
-    options.per_tensor = per_tensor
-    options.io = _choose("io", _native.IoType, io)
-    options.io_layout = _choose("io_layout", _native.IoLayout, io_layout)
-    options.run = run
+    options = _result_form(weights, activations, per_tensor, io, io_layout, precision, seed, run)
     options.effort = _choose("effort", _native.Effort, effort)
-    options.seed = seed
     if min_sqnr is not None:
         options.min_sqnr = min_sqnr
     if min_agreement is not None:
         options.min_agreement = min_agreement / 100 if min_agreement > 1 else min_agreement
-    for pattern, name in (precision or {}).items():
-        options.add_precision(pattern, _choose("precision", _native.Precision, name))
     if isinstance(data, Calibration) and (samples is not None or preparation):
         raise ValueError("a Calibration holds prepared data: give those options to `calibrate`")
     quantized, messages = _native.quantize(
@@ -148,6 +141,74 @@ def quantize(
     )
     _warn(messages)
     return quantized
+
+
+def finetune(
+    model: Model | Path | bytes,
+    data: Data,
+    labels: Path | ArrayLike | None = None,
+    *,
+    weights: Literal["int8", "int4"] = "int8",
+    activations: Literal["int8", "uint8", "int16"] = "int8",
+    per_tensor: bool = False,
+    io: Literal["float", "quantized"] = "float",
+    io_layout: Literal["keep", "nhwc"] = "keep",
+    precision: Mapping[str, Literal["int4", "int8", "int16", "float"]] | None = None,
+    format: Literal["tflite", "onnx"] = "tflite",
+    epochs: int | None = None,
+    batch_size: int = 32,
+    learning_rate: float | None = None,
+    optimizer: Literal["adam", "sgd"] = "adam",
+    quant_delay: int = 0,
+    freeze_bn_delay: int = 0,
+    seed: int = 0,
+    checkpoint: Path | None = None,
+    class_names: Path | None = None,
+    label_offset: int | None = None,
+    verbose: bool = True,
+    on_epoch: Callable[[dict[str, Any]], object] | None = None,
+    samples: int | None = None,
+    threads: int | None = None,
+    kernels: str | None = None,
+    max_memory: int | None = None,
+    **preparation: Unpack[Preparation],
+) -> Model:
+    """Quantizes a float model by training it on `data`, with or without labels.
+
+    `data` is as for `quantize`, and is read once. The held-out figures are those of the result once
+    it is saved in `format`. With `verbose` they go to standard error. `on_epoch` is given them as a
+    dictionary, and may raise an exception to stop the run.
+    """
+    source, run = _open(model, threads, kernels, max_memory)
+    options = _native.FinetuneOptions()
+    options.quantize = _result_form(
+        weights, activations, per_tensor, io, io_layout, precision, seed, run
+    )
+    options.format = _choose("format", _native.FileFormat, format)
+    options.optimizer = _choose("optimizer", _native.OptimizerType, optimizer)
+    options.batch_size = batch_size
+    options.quant_delay = quant_delay
+    options.freeze_bn_delay = freeze_bn_delay
+    for name, value in {
+        "labels": _data.label_source(labels),
+        "epochs": epochs,
+        "learning_rate": learning_rate,
+        "checkpoint": checkpoint,
+        "class_names": class_names,
+        "label_offset": label_offset,
+    }.items():
+        if value is not None:
+            setattr(options, name, value)
+    trained, messages = _native.finetune(
+        source,
+        _data.sample_source(data, source.inputs),
+        _data.data_options(samples, preparation),
+        options,
+        lambda text: print(text, file=sys.stderr) if verbose else None,
+        lambda status: on_epoch(_parse(status)) if on_epoch else None,
+    )
+    _warn(messages)
+    return trained
 
 
 def convert(
@@ -290,6 +351,29 @@ def _open(
     if isinstance(model, bytes):
         return _native.load_bytes(model, run), run
     return _native.load_file(os.fspath(model), run), run
+
+
+def _result_form(
+    weights: str,
+    activations: str,
+    per_tensor: bool,
+    io: str,
+    io_layout: str,
+    precision: Mapping[str, str] | None,
+    seed: int,
+    run: _native.RunOptions,
+) -> _native.QuantizeOptions:
+    options = _native.QuantizeOptions()
+    options.weights = _choose("weights", _native.WeightType, weights)
+    options.activations = _choose("activations", _native.ActivationType, activations)
+    options.per_tensor = per_tensor
+    options.io = _choose("io", _native.IoType, io)
+    options.io_layout = _choose("io_layout", _native.IoLayout, io_layout)
+    options.run = run
+    options.seed = seed
+    for pattern, name in (precision or {}).items():
+        options.add_precision(pattern, _choose("precision", _native.Precision, name))
+    return options
 
 
 def _choose(option: str, choices: type[_Choice], name: str) -> _Choice:

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any, TypeAlias, overload
 
@@ -117,6 +117,23 @@ class QuantizeOptions:
     seed: int
     def add_precision(self, pattern: str, precision: Precision, /) -> None: ...
 
+class OptimizerType(enum.Enum):
+    adam = ...
+    sgd = ...
+
+class FileFormat(enum.Enum):
+    tflite = ...
+    onnx = ...
+
+# It also has the fields that octavo.finetune sets only if they are given.
+class FinetuneOptions:
+    quantize: QuantizeOptions
+    format: FileFormat
+    batch_size: int
+    optimizer: OptimizerType
+    quant_delay: int
+    freeze_bn_delay: int
+
 class Calibration:
     @property
     def samples(self) -> int: ...
@@ -138,6 +155,15 @@ def calibrate(
 ) -> tuple[Calibration, list[str]]: ...
 def quantize(
     model: Model, data: _Data | Calibration, preparation: DataOptions, options: QuantizeOptions, /
+) -> tuple[Model, list[str]]: ...
+def finetune(
+    model: Model,
+    data: _Data,
+    preparation: DataOptions,
+    options: FinetuneOptions,
+    log: Callable[[str], object],
+    on_epoch: Callable[[str], object],
+    /,
 ) -> tuple[Model, list[str]]: ...
 def convert(
     model: Model,

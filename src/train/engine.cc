@@ -332,7 +332,7 @@ std::span<float> Engine::values(ValueId variable) {
       .values<float>();
 }
 
-std::span<const float> Engine::gradient(ValueId trainable) const {
+std::span<float> Engine::gradient(ValueId trainable) const {
   return impl_->TotalGradient(trainable);
 }
 

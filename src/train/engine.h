@@ -53,7 +53,7 @@ class Engine {
   std::span<std::byte> bytes(ValueId variable);
   std::span<float> values(ValueId variable);
   // From the last step. All zeros if no output depends on the value.
-  std::span<const float> gradient(ValueId trainable) const;
+  std::span<float> gradient(ValueId trainable) const;
 
   // Makes each variable's present value its data in `graph`, which has the same ids.
   void Store(Graph& graph) const;

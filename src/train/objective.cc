@@ -15,6 +15,9 @@ constexpr size_t kMeasuredSamples = 32;
 // Beside a label, the float model's opinion counts for this much. It keeps a short run on few
 // labels from forgetting.
 constexpr float kTeacherShare = 0.5;
+// Without labels, logits are softened by this. A confident sample then still tells about every
+// class.
+constexpr float kTemperature = 4;
 
 // The softmax or log-softmax that a value comes from, through any reshapes.
 const Node* SoftmaxBefore(const Graph& graph, const std::vector<int>& producers, ValueId id) {
@@ -136,9 +139,11 @@ double Objective::Judge(const Shard& inputs, std::span<const int64_t> labels,
     }
     for (size_t row = 0; row < rows; ++row) {
       const size_t start = row * head.classes;
+      const float temperature = head.is_labelled ? 1 : kTemperature;
       loss += Divergence(found.subspan(start, head.classes), wanted.subspan(start, head.classes),
-                         head.beta, head.is_labelled ? std::optional(labels[row]) : std::nullopt,
-                         share / rows, gradient + start);
+                         head.beta / temperature,
+                         head.is_labelled ? std::optional(labels[row]) : std::nullopt,
+                         share * temperature / rows, gradient + start);
     }
   }
   return loss;

@@ -16,11 +16,12 @@ constexpr double kAdamEpsilon = 1e-8;
 }  // namespace
 
 Optimizer::Optimizer(Method method, const RunOptions& options)
-    : method_(method), kernels_(TrainingKernelSet(options.kernels).training) {}
+    : method_(method), kernels_(TrainingKernelSet(options.kernels)) {}
 
 void Optimizer::Add(std::span<float> values, std::span<const float> gradient,
                     std::span<const float> units) {
-  Entry& entry = entries_.emplace_back(Entry{values, gradient, {units.begin(), units.end()}});
+  Entry& entry =
+      entries_.emplace_back(Entry{values, gradient, {units.begin(), units.end()}, memory_.size()});
   if (units.size() == 1) entry.units.assign(values.size(), units[0]);
   memory_.resize(memory_.size() + values.size() * (method_ == Method::kAdam ? 2 : 1));
 }
@@ -32,21 +33,31 @@ void Optimizer::Update(int64_t step, float rate) {
       kMeanDecay, kSquareDecay, static_cast<float>(rate * root / (1 - std::pow(kMeanDecay, step))),
       static_cast<float>(kAdamEpsilon * root)};
 
-  float* means = memory_.data();
-  for (const auto& [values, gradient, units] : entries_) {
+  for (const auto& [values, gradient, units, start] : entries_) {
+    float* means = memory_.data() + start;
     const int64_t count = std::ssize(values);
     if (method_ == Method::kAdam) {
-      kernels_.adam(adam, gradient.data(), units.data(), count, means, means + count,
-                    values.data());
-      means += 2 * count;
+      kernels_.training.adam(adam, gradient.data(), units.data(), count, means, means + count,
+                             values.data());
       continue;
     }
     for (int64_t i = 0; i < count; ++i) {
       means[i] = adam.mean_decay * means[i] + gradient[i] * units[i];
       values[i] -= rate * units[i] * means[i];
     }
-    means += count;
   }
+}
+
+std::vector<float> Optimizer::GradientSizes(size_t index, int64_t step) const {
+  if (method_ != Method::kAdam) return {};
+  const Entry& entry = entries_[index];
+  const int64_t count = std::ssize(entry.values);
+  std::vector<float> sizes(count);
+  kernels_.training.add_multiple(1 / (1 - std::pow(kSquareDecay, step)),
+                                 &memory_[entry.start + count], count, sizes.data());
+  kernels_.elementwise.unary_floats(kernels::UnaryOp::kSqrt, sizes.data(), count, 0, INFINITY,
+                                    sizes.data());
+  return sizes;
 }
 
 float CosineSchedule(int64_t step, int64_t steps, int64_t warm_up) {

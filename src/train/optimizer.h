@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "kernels/training.h"
+#include "kernels/kernel_set.h"
 #include "octavo/session.h"
 
 namespace octavo::train {
@@ -23,6 +24,10 @@ class Optimizer {
   // `step` counts from 1.
   void Update(int64_t step, float rate);
 
+  // For the values that were added with this index: Adam's root mean square of each gradient times
+  // its unit, after `step`. Empty for SGD.
+  std::vector<float> GradientSizes(size_t index, int64_t step) const;
+
   // All that it remembers between steps.
   std::span<float> memory() { return memory_; }
 
@@ -31,10 +36,12 @@ class Optimizer {
     std::span<float> values;
     std::span<const float> gradient;
     std::vector<float> units;
+    // Where its part of the memory starts.
+    size_t start;
   };
 
   Method method_;
-  const kernels::TrainingKernels& kernels_;
+  const kernels::KernelSet& kernels_;
   std::vector<Entry> entries_;
   std::vector<float> memory_;
 };

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "quantize/encoding.h"
+#include "train/operation.h"
 
 namespace octavo::train {
 namespace {
@@ -17,13 +18,16 @@ constexpr int64_t kFewestDefaultEpochs = 2;
 constexpr int64_t kMostDefaultEpochs = 40;
 constexpr int64_t kStepsPerWarmUpStep = 50;
 constexpr double kLossDecay = 0.95;
+// The loss's curvature along a weight is about this times a sample's squared gradient over its
+// loss.
+constexpr double kDampening = 8;
 // The share of images that have a second one blended in.
 constexpr float kMixedShare = 0.5;
 
 // The optimizer's units for the logarithm of a step, and for a bias as a share of its result's
 // range.
-constexpr float kLogStepUnit = 0.1;
-constexpr float kBiasUnitPerRange = 0.03;
+constexpr float kLogStepUnit = 0.03;
+constexpr float kBiasUnitPerRange = 0.005;
 
 // Small samples share a shard, which reads the weights once for all. But its tensors should stay in
 // the cache, and a batch should have enough shards for several threads.
@@ -140,12 +144,23 @@ void Trainer::AddVariables() {
     optimizer_.Add(engine_.values(id), engine_.gradient(id), units);
   };
   const Graph& graph = simulation_.graph();
+  const auto add_weights = [&](const SimulatedLayer& layer) {
+    add(layer.weights, ChannelSizes(graph.values[layer.weights], layer.grid.axis));
+  };
+  // With a batch norm, it is not the trained weights that are rounded but their folded form.
+  for (const SimulatedLayer& layer : simulation_.layers()) {
+    if (layer.gamma != kAbsent) continue;
+    add_weights(layer);
+    rounded_.emplace_back(engine_, layer, graph.values[layer.weights].type.shape,
+                          TrainingKernelSet(options_.quantize.run.kernels).training);
+  }
   for (const SimulatedLayer& layer : simulation_.layers()) {
     const ValueId result = draft_.graph.nodes[layer.node].outputs[0];
-    add(layer.weights, ChannelSizes(graph.values[layer.weights], layer.grid.axis));
     add(layer.log_steps, {kLogStepUnit});
     add(layer.bias, {kBiasUnitPerRange * draft_.ranges[result].magnitude()});
-    if (layer.gamma != kAbsent) add(layer.gamma, ChannelSizes(graph.values[layer.gamma], 0));
+    if (layer.gamma == kAbsent) continue;
+    add_weights(layer);
+    add(layer.gamma, ChannelSizes(graph.values[layer.gamma], 0));
   }
   for (const SimulatedRange& range : simulation_.ranges()) add(range.log_step, {kLogStepUnit});
 }
@@ -206,10 +221,24 @@ void Trainer::Step() {
   loss_ += (1 - kLossDecay) * (loss - loss_);
   // Quantizers clamp, so a ruined model's loss often stays finite.
   if (!(loss_ < 2 * starting_loss_ + objective_.ignorant_loss() / 2)) FailDiverged();
-  optimizer_.Update(step_, rate_ * CosineSchedule(step_, steps(), steps() / kStepsPerWarmUpStep));
+  Update();
   if (step_ % steps_per_epoch() != 0) return;
   for (const ValueId id : TrainableValues(simulation_)) {
     if (!quantize::FiniteRange(engine_.values(id))) FailDiverged();
+  }
+}
+
+void Trainer::Update() {
+  const float rate = rate_ * CosineSchedule(step_, steps(), steps() / kStepsPerWarmUpStep);
+  if (step_ < options_.quant_delay) return optimizer_.Update(step_, rate);
+  for (RoundedWeights& weights : rounded_) weights.BeforeUpdate();
+  optimizer_.Update(step_, rate);
+  // A gradient is taken at a weight's code. At the weight itself it would be larger by the loss's
+  // curvature times their distance, and this is what Adam would make of that term.
+  const float pull =
+      rate * kDampening * batch_items_ * data_.samples_per_item / std::max(loss_, 1e-12);
+  for (size_t index = 0; index < rounded_.size(); ++index) {
+    rounded_[index].AfterUpdate(pull, optimizer_.GradientSizes(index, step_));
   }
 }
 

@@ -14,6 +14,7 @@
 #include "train/objective.h"
 #include "train/optimizer.h"
 #include "train/rewrite/simulation.h"
+#include "train/rounded_weights.h"
 #include "train/sample_file.h"
 
 namespace octavo::train {
@@ -66,6 +67,7 @@ class Trainer {
   void LoadBatch(ThreadPool& pool);
   void LoadItem(int64_t place, int64_t item, std::span<Tensor> shard);
   double Judge(const Outcome& outcome);
+  void Update();
   [[noreturn]] void FailDiverged() const;
 
   const quantize::Draft& draft_;
@@ -91,6 +93,8 @@ class Trainer {
 
   Engine engine_;
   Optimizer optimizer_;
+  // In the order of the optimizer's first entries.
+  std::vector<RoundedWeights> rounded_;
 };
 
 }  // namespace octavo::train
