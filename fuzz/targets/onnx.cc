@@ -1,8 +1,11 @@
+#include "base/file.h"
 #include "formats/onnx/reader.h"
 #include "target.h"
 
 // External data is looked for in the folder of these sources, which has a few small files.
 void octavo::fuzz::Exercise(const SharedBytes& input) {
   if (!onnx::StartsLikeModel(input.span())) return;
-  UseModule(onnx::Read(input, std::filesystem::path(__FILE__).parent_path()));
+  UseModule(onnx::Read(input, [](const std::filesystem::path& path) {
+    return MapFile(std::filesystem::path(__FILE__).parent_path() / path);
+  }));
 }

@@ -2,10 +2,12 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "api/model_files.h"
 #include "native/arrays.h"
 #include "native/session_pool.h"
 #include "octavo/model.h"
@@ -16,14 +18,16 @@ namespace octavo::python {
 // Python's Model: a model, how to run it, and the sessions that have done so.
 class LoadedModel {
  public:
-  LoadedModel(Model model, RunOptions options, size_t file_bytes = 0)
-      : model_(std::move(model)), options_(std::move(options)), file_bytes_(file_bytes) {}
+  LoadedModel(Model model, RunOptions options, std::optional<ModelFiles> files = {})
+      : model_(std::move(model)), options_(std::move(options)), files_(std::move(files)) {}
 
   const Model& model() const { return model_; }
   const RunOptions& options() const { return options_; }
+  // Nothing if it was made in memory.
+  const std::optional<ModelFiles>& files() const { return files_; }
 
   // The size of the file that it came from, or else of the one that it would be saved as.
-  size_t FileBytes() const { return file_bytes_ != 0 ? file_bytes_ : model_.ToBytes().size(); }
+  size_t FileBytes() const { return files_ ? files_->main.size() : model_.ToBytes().size(); }
 
   // Throws if the model cannot run.
   SessionPool& MainPool();
@@ -37,7 +41,7 @@ class LoadedModel {
 
   Model model_;
   RunOptions options_;
-  size_t file_bytes_;
+  std::optional<ModelFiles> files_;
   std::shared_ptr<SessionPool> main_;
   // By signature and fetched names.
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<SessionPool>> pools_;

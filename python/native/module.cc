@@ -4,14 +4,18 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/stopwatch.h"
 #include "base/error.h"
 #include "data/input_adapter.h"
 #include "native/arrays.h"
 #include "native/loaded_model.h"
+#include "native/pickling.h"
 #include "native/quantizing.h"
 #include "native/range_ops.h"
 #include "native/rewrite.h"
+#include "native/samples.h"
+#include "native/shards.h"
+#include "native/signals.h"
+#include "native/subgraphs.h"
 #include "octavo/octavo.h"
 #include "report/model_pair.h"
 #include "summary/json.h"
@@ -24,50 +28,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace nb::literals;
-
-// An iterator that gives a list of arrays for each sample.
-class IteratorStream final : public SampleStream {
- public:
-  explicit IteratorStream(nb::object iterator) : iterator_(std::move(iterator)) {}
-
-  std::optional<std::vector<Tensor>> Next() override {
-    const nb::gil_scoped_acquire acquire;
-    const nb::object sample = nb::steal(PyIter_Next(iterator_.ptr()));
-    if (PyErr_Occurred() != nullptr) throw nb::python_error();
-    if (!sample) return std::nullopt;
-    std::vector<Tensor> tensors;
-    for (const nb::handle item : sample) {
-      nb::object array = nb::borrow(item);
-      tensors.emplace_back(ViewArray(array));
-    }
-    return tensors;
-  }
-
- private:
-  nb::object iterator_;
-};
-
-Dataset OpenDataset(nb::handle data, const std::vector<TensorInfo>& inputs,
-                    const DataOptions& options) {
-  if (PyIter_Check(data.ptr()) == 0) return {nb::cast<fs::path>(data), inputs, options};
-  return {std::make_unique<IteratorStream>(nb::borrow(data)), inputs, options};
-}
-
-// Lets Ctrl-C stop long work.
-Progress CheckSignals() {
-  return [since_check = Stopwatch()](std::string_view, int64_t, int64_t) mutable {
-    if (since_check.seconds() < 0.05) return;
-    since_check = {};
-    const nb::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  };
-}
-
-template <class Work>
-auto WithoutGil(const Work& work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
 
 nb::tuple ShapeTuple(const Shape& shape) {
   nb::list sizes;
@@ -151,15 +111,21 @@ void BindFinetuneOptions(nb::module_& module) {
 
 void BindTensorInfo(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo", "One of a model's inputs or outputs.")
-      .def_prop_ro("name", [](const TensorInfo& info) { return ToText(info.name); })
-      .def_prop_ro("dtype",
-                   [](const TensorInfo& info) -> nb::object {
-                     if (info.dtype == DataType::kUnsupported) return nb::none();
-                     return CopyToArray({info.dtype, {0}}).attr("dtype");
-                   })
-      .def_prop_ro("shape", [](const TensorInfo& info) { return ShapeTuple(info.shape); })
-      .def_ro("scale", &TensorInfo::scale)
-      .def_ro("zero_point", &TensorInfo::zero_point)
+      .def_prop_ro(
+          "name", [](const TensorInfo& info) { return ToText(info.name); }, "Its name in the file.")
+      .def_prop_ro(
+          "dtype",
+          [](const TensorInfo& info) -> nb::object {
+            if (info.dtype == DataType::kUnsupported) return nb::none();
+            return CopyToArray({info.dtype, {0}}).attr("dtype");
+          },
+          "Its element type, or None if Octavo has no such type.")
+      .def_prop_ro(
+          "shape", [](const TensorInfo& info) { return ShapeTuple(info.shape); },
+          "Its sizes, with None for each that is left open.")
+      .def_ro("scale", &TensorInfo::scale,
+              "A stored q stands for scale * (q - zero_point). 0 if it stands for itself.")
+      .def_ro("zero_point", &TensorInfo::zero_point, "The stored value that stands for 0.")
       .def("__repr__", [](const TensorInfo& info) {
         return Format("<TensorInfo {}: {} {}>", Quoted(info.name), ToString(info.dtype),
                       ToString(info.shape));
@@ -174,23 +140,29 @@ void SaveWithWarnings(const LoadedModel& self, const fs::path& path) {
 }
 
 void BindModel(nb::module_& module) {
-  nb::class_<LoadedModel>(module, "Model", "A network that is ready to run. Threads may share one.")
+  nb::class_<LoadedModel>(module, "Model", "A network that is ready to run. Threads may share one.",
+                          nb::is_weak_referenceable())
       .def("run", &LoadedModel::Run, "inputs"_a, nb::kw_only(), "signature"_a = nb::none(),
            "fetch"_a = nb::none(),
            "Takes a list of arrays and returns a list, or takes a dictionary by name and returns "
            "one.\n\n`fetch` names tensors to return in place of the outputs.")
       .def("reset_state", &LoadedModel::ResetState,
            "Returns recurrent layers to their state before the first run.")
-      .def_prop_ro("inputs", [](const LoadedModel& self) { return self.model().inputs(); })
-      .def_prop_ro("outputs", [](const LoadedModel& self) { return self.model().outputs(); })
-      .def_prop_ro("signatures",
-                   [](const LoadedModel& self) { return Texts(self.model().signatures()); })
+      .def_prop_ro(
+          "inputs", [](const LoadedModel& self) { return self.model().inputs(); },
+          "What `run` takes, in order.")
+      .def_prop_ro(
+          "outputs", [](const LoadedModel& self) { return self.model().outputs(); },
+          "What `run` returns, in order.")
+      .def_prop_ro(
+          "signatures", [](const LoadedModel& self) { return Texts(self.model().signatures()); },
+          "The names of the entry points, if the file has any.")
       .def("save", &SaveWithWarnings, "path"_a,
            "Writes a .tflite or an .onnx file, whole or not at all.")
       .def(
           "to_bytes",
           [](const LoadedModel& self) {
-            const std::vector<std::byte> bytes = self.model().ToBytes();
+            const std::vector<std::byte> bytes = WithoutGil([&] { return self.model().ToBytes(); });
             return nb::bytes(bytes.data(), bytes.size());
           },
           "The model as a .tflite file.");
@@ -313,12 +285,9 @@ void BindFunctions(nb::module_& module) {
   module.def("available_kernels", AvailableKernels,
              "The kernel sets that this CPU runs, fastest first.");
   module.def("load_file", [](const fs::path& path, const RunOptions& options) {
-    Model model = WithoutGil([&] { return Model::Load(path); });
-    return LoadedModel(std::move(model), options, fs::file_size(path));
-  });
-  module.def("load_bytes", [](const nb::bytes& file, const RunOptions& options) {
-    const auto* start = static_cast<const std::byte*>(file.data());
-    return LoadedModel(Model::FromBytes({start, start + file.size()}), options, file.size());
+    ModelFiles files;
+    Model model = WithoutGil([&] { return LoadModel(path, files); });
+    return LoadedModel(std::move(model), options, std::move(files));
   });
   module.def("require_runnable", [](LoadedModel& source) { source.MainPool(); });
   module.def("options_of", [](const LoadedModel& source) { return source.options(); });
@@ -369,4 +338,7 @@ NB_MODULE(_native, module) {
   BindFunctions(module);
   BindRangeOperators(module);
   BindRewrite(module);
+  BindPickling(module);
+  BindSubgraphs(module);
+  BindShards(module);
 }

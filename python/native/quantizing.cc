@@ -52,7 +52,8 @@ void BindQuantizing(nb::module_& module) {
       .def("merge", &Calibration::Merge, nb::arg("other"),
            "A new one for the samples of both, which must be for the same model.")
       .def("to_bytes", CalibrationToBytes, "Its stored form, which `from_bytes` reads.")
-      .def_static("from_bytes", CalibrationFromBytes, nb::arg("data"))
+      .def_static("from_bytes", CalibrationFromBytes, nb::arg("data"),
+                  "Reads what `to_bytes` gave.")
       .def("__getstate__", CalibrationToBytes)
       .def("__setstate__", [](Calibration& calibration, const nb::bytes& bytes) {
         new (&calibration) Calibration(CalibrationFromBytes(bytes));

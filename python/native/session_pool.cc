@@ -6,7 +6,9 @@
 #include "api/model_access.h"
 #include "api/stopwatch.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "data/input_names.h"
+#include "native/signals.h"
 
 namespace octavo::python {
 namespace {
@@ -25,6 +27,8 @@ bool IsRecurrent(const Model& model) {
 class SessionPool::Lease {
  public:
   explicit Lease(SessionPool& pool) : pool_(pool), turn_(pool.state_mutex_, std::defer_lock) {
+    if (pool.fork_count_ != ForkCount()) pool.RecoverFromFork();
+    ++pool.leases_;
     if (pool.is_recurrent_ && !turn_.try_lock()) {
       const nb::gil_scoped_release release;
       turn_.lock();
@@ -43,6 +47,7 @@ class SessionPool::Lease {
     worker_->converted.clear();
     worker_->inputs.clear();
     pool_.idle_.push_back(std::move(worker_));
+    --pool_.leases_;
   }
 
   Worker& worker() const { return *worker_; }
@@ -54,9 +59,13 @@ class SessionPool::Lease {
 };
 
 SessionPool::SessionPool(const Model& model, const RunOptions& options, const Selection& selection)
-    : prototype_(model, options, selection),
+    : model_(model),
+      options_(options),
+      selection_(selection),
+      prototype_(model, options, selection),
       adapters_(data::InputAdapter::ForInputs(prototype_.inputs(), {})),
-      is_recurrent_(IsRecurrent(model)) {}
+      is_recurrent_(IsRecurrent(model)),
+      fork_count_(ForkCount()) {}
 
 nb::list SessionPool::Run(std::span<PyObject* const> arrays) {
   if (arrays.size() != adapters_.size()) {
@@ -75,6 +84,15 @@ nb::list SessionPool::Run(std::span<PyObject* const> arrays) {
 
 void SessionPool::ResetState() { Lease(*this).worker().session.ResetState(); }
 
+// Threads that were running at the fork never give back their turn, or the lock on the plans.
+void SessionPool::RecoverFromFork() {
+  fork_count_ = ForkCount();
+  if (std::exchange(leases_, 0) == 0) return;
+  std::construct_at(&state_mutex_);
+  idle_.clear();
+  prototype_ = Session(model_, options_, selection_);
+}
+
 void SessionPool::BindInputs(Worker& worker) const {
   for (size_t index = 0; index < adapters_.size(); ++index) {
     TensorView& view = worker.inputs.emplace_back(ViewArray(worker.arrays[index]));
@@ -90,14 +108,13 @@ std::span<const TensorView> SessionPool::Compute(Worker& worker) {
   for (const TensorView& input : worker.inputs) bytes += input.byte_size();
   if (bytes < quick_bytes_) return worker.session.Run(worker.inputs);
 
-  std::span<const TensorView> results;
   double seconds = 0;
-  {
-    const nb::gil_scoped_release release;
+  const std::span<const TensorView> results = WithoutGil([&] {
     const Stopwatch stopwatch;
-    results = worker.session.Run(worker.inputs);
+    const std::span<const TensorView> computed = worker.session.Run(worker.inputs);
     seconds = stopwatch.seconds();
-  }
+    return computed;
+  });
   if (seconds < kQuickSeconds) quick_bytes_ = bytes + 1;
   return results;
 }

@@ -36,15 +36,22 @@ class SessionPool {
 
   class Lease;
 
+  void RecoverFromFork();
   void BindInputs(Worker& worker) const;
   std::span<const TensorView> Compute(Worker& worker);
 
+  Model model_;
+  RunOptions options_;
+  Selection selection_;
   // Never run, so it can be cloned while others are running.
   Session prototype_;
   std::vector<data::InputAdapter> adapters_;
   std::vector<std::unique_ptr<Worker>> idle_;
   bool is_recurrent_;
   std::mutex state_mutex_;
+  // How many threads are running or waiting for their turn.
+  int leases_ = 0;
+  int fork_count_;
   // Runs on fewer bytes of input than this have proved too short to release the GIL for.
   size_t quick_bytes_ = 0;
 };

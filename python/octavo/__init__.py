@@ -8,13 +8,14 @@ model.save("model_int8.tflite")
 from __future__ import annotations
 
 import enum
+import functools
 import json
 import os
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from octavo import _data, _native, ops, rewrite
+from octavo import _data, _native, _pickling, ops, rewrite
 from octavo._native import Calibration, Error, Model, TensorInfo, available_kernels
 
 if TYPE_CHECKING:
@@ -238,7 +239,11 @@ def convert(
         _choose("io_layout", _native.IoLayout, io_layout),
     )
     _warn(messages)
-    return converted
+    if data is not None:
+        return converted
+    options = {"threads": run.threads, "kernels": run.kernels, "max_memory": run.max_memory}
+    again = functools.partial(convert, io=io, io_layout=io_layout, **options)
+    return _pickling.made_by(converted, again, source)
 
 
 def eval(
@@ -349,7 +354,7 @@ def _open(
     if isinstance(model, Model):
         return model, run
     if isinstance(model, bytes):
-        return _native.load_bytes(model, run), run
+        return _native.load_bytes("model", model, {}, run), run
     return _native.load_file(os.fspath(model), run), run
 
 

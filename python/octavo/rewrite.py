@@ -9,12 +9,13 @@ evaluation = octavo.rewrite.for_evaluation("model.pb", variables)
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 import octavo
-from octavo import _native
+from octavo import _native, _pickling
 from octavo._native import Model
 
 if TYPE_CHECKING:
@@ -85,7 +86,9 @@ def for_training(model: Model | Path | bytes, **options: Unpack[Options]) -> Mod
 
     Each list of tensors to `fetch` has variables of its own, so use one list for all steps.
     """
-    return _native.rewrite_for_training(_loaded(model), _native_options(options))
+    source = _loaded(model)
+    rewritten = _native.rewrite_for_training(source, _native_options(options))
+    return _pickling.made_by(rewritten, functools.partial(for_training, **options), source)
 
 
 def for_evaluation(
@@ -97,8 +100,11 @@ def for_evaluation(
 
     Variables that are not given keep their initial values.
     """
-    arrays = {name: np.asarray(value, np.float32) for name, value in (variables or {}).items()}
-    return _native.rewrite_for_evaluation(_loaded(model), _native_options(options), arrays)
+    arrays = {name: np.array(value, np.float32) for name, value in (variables or {}).items()}
+    source = _loaded(model)
+    rewritten = _native.rewrite_for_evaluation(source, _native_options(options), arrays)
+    again = functools.partial(for_evaluation, **options)
+    return _pickling.made_by(rewritten, again, source, arrays)
 
 
 def list_graph(model: Model | Path | bytes) -> Listing:

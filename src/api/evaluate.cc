@@ -9,6 +9,11 @@
 namespace octavo {
 
 Evaluation Evaluate(Session& session, Dataset& data, const EvaluateOptions& options) {
+  return EvaluateEach(session, data, options, [](const std::vector<int64_t>&) {});
+}
+
+Evaluation EvaluateEach(Session& session, Dataset& data, const EvaluateOptions& options,
+                        FunctionRef<void(const std::vector<int64_t>&)> observe) {
   const data::Batcher& samples = DatasetAccess::Unwrap(data);
   if (samples.samples_read() > 0) Fail("{}: the data has already been read from", samples.name());
   std::optional<std::vector<Tensor>> batch = data.Next();
@@ -39,6 +44,7 @@ Evaluation Evaluate(Session& session, Dataset& data, const EvaluateOptions& opti
       if (result.samples == samples.samples_read()) break;
       ++result.predictions[top_five[0]];
       if (scorer) scorer->Add(result.samples, top_five);
+      observe(top_five);
       ++result.samples;
     }
     if (options.progress)

@@ -2,6 +2,7 @@
 
 #include "api/entry_point.h"
 #include "api/model_access.h"
+#include "api/model_files.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/foreign_file.h"
@@ -19,19 +20,34 @@ Model Read(std::string source, FunctionRef<Module()> read) {
 
 }  // namespace
 
-Model::Model(std::shared_ptr<const Module> module) : module_(std::move(module)) {}
-
-Model Model::Load(const std::filesystem::path& path) {
-  return Read(path.string(), [&] {
+Model LoadModel(const std::filesystem::path& path, ModelFiles& files) {
+  files.name = path.string();
+  return Read(files.name, [&] {
     if (std::error_code absent; std::filesystem::exists(path / "saved_model.pb", absent)) {
       Fail("this is a TensorFlow SavedModel, not a frozen graph: {}", kHowToFreeze);
     }
-    return ReadModel(MapFile(path), path.parent_path());
+    files.main = MapFile(path);
+    return ReadModel(files.main, [&](const std::filesystem::path& relative) {
+      return files.external[relative] = MapFile(path.parent_path() / relative);
+    });
   });
 }
 
+Model ModelFrom(const ModelFiles& files) {
+  const ExternalFiles open = [&](const auto& relative) { return files.external.at(relative); };
+  return Read(files.name,
+              [&] { return ReadModel(files.main, files.external.empty() ? nullptr : open); });
+}
+
+Model::Model(std::shared_ptr<const Module> module) : module_(std::move(module)) {}
+
+Model Model::Load(const std::filesystem::path& path) {
+  ModelFiles files;
+  return LoadModel(path, files);
+}
+
 Model Model::FromBytes(std::vector<std::byte> bytes, std::string name) {
-  return Read(std::move(name), [&] { return ReadModel(SharedBytes(std::move(bytes))); });
+  return ModelFrom({std::move(name), SharedBytes(std::move(bytes))});
 }
 
 std::vector<std::string> Model::signatures() const {

@@ -47,14 +47,16 @@ std::vector<int64_t> Ranker::RankProbability(float score) const {
   return data::TopClasses(std::array{1 - score, score}, 2);
 }
 
-Scorer::Scorer(std::string source, data::Labels labels, const data::Batcher& samples,
+Scorer::Scorer(std::string source, data::Labels labels, const data::Batcher* samples,
                int64_t classes, std::optional<int64_t> offset)
     : source_(std::move(source)),
       labels_(std::move(labels.classes)),
       samples_(samples),
       classes_(classes),
       offset_(offset.value_or(0)) {
-  if (const auto count = samples.source().size()) RequireCount(*count);
+  if (const auto count = samples != nullptr ? samples->source().size() : std::nullopt) {
+    RequireCount(*count);
+  }
   if (labels_.empty()) Fail("{}: there are no labels", source_);
   if (offset_ < -kMaxElements || offset_ > kMaxElements) Fail("--label-offset is out of range");
   const auto range = std::ranges::minmax(labels_);
@@ -69,7 +71,7 @@ Scorer::Scorer(std::string source, data::Labels labels, const data::Batcher& sam
 }
 
 int64_t Scorer::LabelOf(int64_t sample) const {
-  const int64_t position = samples_.PositionOf(sample);
+  const int64_t position = samples_ != nullptr ? samples_->PositionOf(sample) : sample;
   if (position >= std::ssize(labels_)) {
     Fail("{}: there are only {} label(s), and more samples", source_, labels_.size());
   }
@@ -85,7 +87,7 @@ void Scorer::Add(int64_t sample, const std::vector<int64_t>& top_five) {
 }
 
 void Scorer::Conclude(Evaluation& result) const {
-  if (samples_.read_all()) RequireCount(samples_.samples_read());
+  if (samples_ != nullptr && samples_->read_all()) RequireCount(samples_->samples_read());
   const auto samples = static_cast<double>(result.samples);
   // One hit is no evidence, except where the background class is the convention.
   const double by_chance = std::max(samples / static_cast<double>(classes_),
@@ -128,7 +130,7 @@ std::optional<Scorer> MakeScorer(const data::Batcher& samples, int64_t classes,
     labels = InContext(source, [&] { return data::LabelsFromFolders(*folder, names, classes); });
   }
   if (!labels) return std::nullopt;
-  return Scorer(source, std::move(*labels), samples, classes, options.label_offset);
+  return Scorer(source, std::move(*labels), &samples, classes, options.label_offset);
 }
 
 }  // namespace octavo

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "data/batcher.h"
 #include "data/labels.h"
 #include "octavo/evaluate.h"
@@ -39,7 +40,8 @@ class Ranker {
 // Counts hits with the labels as they are, and with all of them one higher.
 class Scorer {
  public:
-  Scorer(std::string source, data::Labels labels, const data::Batcher& samples, int64_t classes,
+  // Without `samples`, there is one sample for each label, in their order.
+  Scorer(std::string source, data::Labels labels, const data::Batcher* samples, int64_t classes,
          std::optional<int64_t> offset);
 
   // Without the offset.
@@ -54,7 +56,7 @@ class Scorer {
 
   std::string source_;
   std::vector<int64_t> labels_;
-  const data::Batcher& samples_;
+  const data::Batcher* samples_;
   int64_t classes_;
   int64_t offset_;
   bool may_lack_background_ = false;
@@ -67,5 +69,9 @@ class Scorer {
 std::optional<Scorer> MakeScorer(const data::Batcher& samples, int64_t classes,
                                  const std::vector<std::string>& class_names,
                                  const EvaluateOptions& options);
+
+// Evaluate, which also shows the best classes of each sample to `observe`.
+Evaluation EvaluateEach(Session& session, Dataset& data, const EvaluateOptions& options,
+                        FunctionRef<void(const std::vector<int64_t>&)> observe);
 
 }  // namespace octavo

@@ -1,7 +1,5 @@
 #include "base/thread_pool.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <exception>
@@ -13,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/limits.h"
 
 namespace octavo {
@@ -20,12 +19,6 @@ namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(500);
 constexpr int kSpinsPerCheck = 128;
-
-int ForkCount() {
-  static std::atomic<int> forks = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-  return forks.load(std::memory_order_relaxed);
-}
 
 void Relax() {
 #if defined(__x86_64__)

@@ -10,7 +10,7 @@
 
 namespace octavo {
 
-Module ReadModel(const SharedBytes& file, const std::optional<std::filesystem::path>& folder) {
+Module ReadModel(const SharedBytes& file, const ExternalFiles& external) {
   const bool is_tflite = tflite::HasIdentifier(file.span());
   const bool is_onnx = !is_tflite && onnx::StartsLikeModel(file.span());
   if (!is_tflite && !is_onnx && !graphdef::StartsLikeGraph(file.span())) {
@@ -21,7 +21,7 @@ Module ReadModel(const SharedBytes& file, const std::optional<std::filesystem::p
          FormatBytes(kMaxModelBytes));
   }
   Module module = is_tflite ? tflite::Read(file)
-                  : is_onnx ? onnx::Read(file, folder)
+                  : is_onnx ? onnx::Read(file, external)
                             : graphdef::Read(file);
   Validate(module);
   return module;

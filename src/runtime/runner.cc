@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "ops/type_set.h"
 #include "ops/unsupported.h"
 #include "runtime/kernel_choice.h"
@@ -99,6 +100,7 @@ class Runner::Impl {
   };
 
   void RunStep(const Step& step) {
+    Interruption::Check();
     InContext([&] { return Describe(program_->graph(), *step.node); },
               [&] { step.Run(workspace_); });
   }

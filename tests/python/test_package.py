@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from command import FASHION, ROOT, call, report
 from PIL import Image
-from tflite_builder import Builder, difference_model, echo_model, options
+from tflite_builder import Builder, difference_model, echo_model, lstm_model
 
 import octavo
+import octavo.interpreter
 
 MODEL = FASHION / "model.tflite"
 IMAGES = np.load(FASHION / "test_images.npy")[:24].reshape(24, 28, 28, 1)
@@ -26,6 +27,18 @@ def test_version():
     assert re.search(
         f'^version = "{octavo.__version__}"', (ROOT / "pyproject.toml").read_text(), re.M
     )
+
+
+@pytest.mark.parametrize("module", [octavo, octavo.interpreter, octavo.ops, octavo.rewrite])
+def test_everything_public_has_a_docstring(module):
+    def public(owner):
+        return [value for name, value in vars(owner).items() if not name.startswith("_")]
+
+    items = [x for x in public(module) if getattr(x, "__module__", "").startswith("octavo")]
+    members = [x for item in items if isinstance(item, type) for x in public(item)]
+    for item in items + [x for x in members if callable(x) or isinstance(x, property)]:
+        # A native function's docstring starts with its signature, which is no sentence.
+        assert re.search(r"\.$", item.__doc__ or "", re.M), item
 
 
 def test_description(path):
@@ -93,23 +106,6 @@ def test_threads_share_a_model():
     expected = [model.run([image]) for image in IMAGES]
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_equal(list(pool.map(model.run, list(IMAGES) * 3)), expected * 3)
-
-
-def lstm_model(path, batch=1):
-    builder, random = Builder(), np.random.default_rng(0)
-
-    def constants(shape):
-        return [builder.constant("w", random.random(shape, np.float32) / 50) for _ in range(4)]
-
-    states = [builder.tensor(name, (1, 4)) for name in ["output_state", "cell_state"]]
-    for state in states:
-        builder.graph.tensors[state].isVariable = True
-    operands = [builder.input("x", (batch, 1, 4)), *constants((4, 4)), *constants((4, 4))]
-    operands += [-1, -1, -1, *constants((4,)), -1, -1, *states, -1, -1, -1, -1]
-    attributes = options("UnidirectionalSequenceLSTMOptions", fusedActivationFunction=4)
-    result = [builder.tensor("y", (1, 1, 4))]
-    builder.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, result, attributes)
-    return builder.save(path, result)
 
 
 def test_an_open_batch_of_a_recurrent_model_is_a_stack(path):

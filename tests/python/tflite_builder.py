@@ -110,3 +110,20 @@ def difference_model(path, shape=(1, 4)):
     rectified = builder.operator("RELU", [difference], [builder.tensor("rectified", shape)])
     builder.signature("serving_default", {"b": b, "a": a}, {"result": rectified})
     return builder.save(path, [rectified])
+
+
+def lstm_model(path, batch=1):
+    builder, random = Builder(), np.random.default_rng(0)
+
+    def constants(shape):
+        return [builder.constant("w", random.random(shape, np.float32) / 50) for _ in range(4)]
+
+    states = [builder.tensor(name, (1, 4)) for name in ["output_state", "cell_state"]]
+    for state in states:
+        builder.graph.tensors[state].isVariable = True
+    operands = [builder.input("x", (batch, 1, 4)), *constants((4, 4)), *constants((4, 4))]
+    operands += [-1, -1, -1, *constants((4,)), -1, -1, *states, -1, -1, -1, -1]
+    attributes = options("UnidirectionalSequenceLSTMOptions", fusedActivationFunction=4)
+    result = [builder.tensor("y", (1, 1, 4))]
+    builder.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, result, attributes)
+    return builder.save(path, result)

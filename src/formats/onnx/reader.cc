@@ -327,10 +327,10 @@ bool StartsLikeModel(std::span<const std::byte> file) {
          std::string_view("\x12\x1a\x22\x28\x32\x3a\x42").find(start[2]) != std::string_view::npos;
 }
 
-Module Read(const SharedBytes& file, const std::optional<std::filesystem::path>& folder) {
+Module Read(const SharedBytes& file, const ExternalFiles& external) {
   const StoredModel model = ParseModel({reinterpret_cast<const char*>(file.data()), file.size()});
   Module module{.description = model.producer,
-                .graphs = {ModelReader(model, {file, folder}).Read()}};
+                .graphs = {ModelReader(model, {file, external}).Read()}};
   DescribeOutputs(model.graph.outputs, module.graphs[0]);
   Validate(module);
   module.as_written = module.graphs[0];

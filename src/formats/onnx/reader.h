@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
-#include <optional>
 #include <span>
 
 #include "base/bytes.h"
+#include "formats/external_files.h"
 #include "graph/module.h"
 
 namespace octavo::onnx {
@@ -15,7 +14,7 @@ namespace octavo::onnx {
 bool StartsLikeModel(std::span<const std::byte> file);
 
 // Module::as_written has every tensor under the file's name for it, and the main graph is its
-// simplified form. `folder` is where external data is looked for.
-Module Read(const SharedBytes& file, const std::optional<std::filesystem::path>& folder);
+// simplified form.
+Module Read(const SharedBytes& file, const ExternalFiles& external);
 
 }  // namespace octavo::onnx

@@ -9,7 +9,6 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "formats/protobuf.h"
 #include "numerics/float16.h"
 
@@ -157,8 +156,10 @@ ElementType StoredAs(DataType type) {
                                  : ToElementType(info - kElements.begin());
 }
 
-TensorReader::TensorReader(SharedBytes file, std::optional<std::filesystem::path> folder)
-    : file_(std::move(file)), folder_(std::move(folder)), bytes_left_(kSpareBytes + file_.size()) {}
+TensorReader::TensorReader(SharedBytes file, ExternalFiles external)
+    : file_(std::move(file)),
+      open_external_(std::move(external)),
+      bytes_left_(kSpareBytes + file_.size()) {}
 
 std::string_view TensorReader::NameOf(std::string_view message) {
   std::string_view name;
@@ -239,11 +240,11 @@ const SharedBytes& TensorReader::ExternalFile(std::string_view location) {
   if (path.is_absolute() || *path.begin() == "..") {
     Fail("the path must be relative, and may not lead outside the model's folder");
   }
-  if (!folder_)
+  if (!open_external_)
     Fail("a model that is given as bytes has no folder to find it in: load it by its path");
   auto known = external_files_.find(path);
   if (known == external_files_.end()) {
-    known = external_files_.emplace(path, MapFile(*folder_ / path)).first;
+    known = external_files_.emplace(path, open_external_(path)).first;
     bytes_left_ += known->second.size();
   }
   return known->second;

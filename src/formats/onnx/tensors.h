@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "formats/external_files.h"
 #include "formats/onnx/fields.h"
 #include "graph/graph.h"
 
@@ -31,8 +31,7 @@ struct StoredTensor {
 // Reads constants from a model's file, and from the files beside it that hold its external data.
 class TensorReader {
  public:
-  // A model that was not read from a file has no folder.
-  TensorReader(SharedBytes file, std::optional<std::filesystem::path> folder);
+  TensorReader(SharedBytes file, ExternalFiles external);
 
   static std::string_view NameOf(std::string_view message);
   // `message` is a part of the model's file. The constant has no name yet.
@@ -45,7 +44,7 @@ class TensorReader {
   const SharedBytes& ExternalFile(std::string_view location);
 
   SharedBytes file_;
-  std::optional<std::filesystem::path> folder_;
+  ExternalFiles open_external_;
   std::map<std::filesystem::path, SharedBytes> external_files_;
   // How much more may be read. Many tensors could name the same bytes, and each may need a copy.
   uint64_t bytes_left_;

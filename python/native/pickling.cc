@@ -1,0 +1,57 @@
+#include "native/pickling.h"
+
+#include <nanobind/stl/filesystem.h>
+
+#include "api/model_access.h"
+#include "base/error.h"
+#include "formats/saving.h"
+#include "native/loaded_model.h"
+#include "native/signals.h"
+
+namespace octavo::python {
+namespace {
+
+// A model that was made in memory. It is stored as ONNX if .tflite would change its arithmetic.
+ModelFiles WriteFiles(const Model& model) {
+  const Module& module = ModelAccess::Unwrap(model);
+  return InContext(module.source, [&] {
+    std::vector<std::string> changes;
+    std::vector<std::byte> bytes = WriteModel(module, SavedFormat::kTflite, changes);
+    if (!changes.empty()) bytes = WriteModel(module, SavedFormat::kOnnx, changes);
+    return ModelFiles{module.source, SharedBytes(std::move(bytes))};
+  });
+}
+
+nb::tuple FilesOf(const LoadedModel& source) {
+  const ModelFiles files =
+      source.files() ? *source.files() : WithoutGil([&] { return WriteFiles(source.model()); });
+  nb::dict external;
+  for (const auto& [path, file] : files.external) {
+    external[nb::cast(path)] = nb::bytes(file.data(), file.size());
+  }
+  return nb::make_tuple(std::filesystem::path(files.name),
+                        nb::bytes(files.main.data(), files.main.size()), external);
+}
+
+SharedBytes CopyOfBytes(const nb::bytes& file) {
+  const auto* start = static_cast<const std::byte*>(file.data());
+  return SharedBytes(std::vector(start, start + file.size()));
+}
+
+LoadedModel LoadBytes(const std::filesystem::path& name, const nb::bytes& main,
+                      const nb::dict& external, const RunOptions& options) {
+  ModelFiles files{name.string(), CopyOfBytes(main)};
+  for (const auto& [path, file] : external) {
+    files.external[nb::cast<std::filesystem::path>(path)] = CopyOfBytes(nb::cast<nb::bytes>(file));
+  }
+  return {WithoutGil([&] { return ModelFrom(files); }), options, files};
+}
+
+}  // namespace
+
+void BindPickling(nb::module_& module) {
+  module.def("files_of", FilesOf);
+  module.def("load_bytes", LoadBytes);
+}
+
+}  // namespace octavo::python
