@@ -60,13 +60,18 @@ SharedBytes MapFile(const fs::path& path) {
 }
 
 void ReplaceFile(const fs::path& path, FunctionRef<void(const fs::path&)> write) {
-  std::error_code absent;
-  if (fs::exists(path, absent) && !fs::is_regular_file(path, absent)) {
+  struct stat old {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
     Fail("cannot write the file: this is a folder, a pipe or a device");
   }
+  // Renaming would succeed over a file that its owner has made read-only.
+  if (exists && access(path.c_str(), W_OK) != 0) FailWithErrno("write the file");
   const fs::path temporary = TemporaryBeside(path);
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL, "write the file");
   try {
+    // A private file stays private. Some file systems have no modes, so this may fail.
+    if (exists) fchmod(file.number(), (old.st_mode & ACCESSPERMS) | S_IWUSR);
     write(temporary);
     if (fsync(file.number()) != 0 || rename(temporary.c_str(), path.c_str()) != 0) {
       FailWithErrno("write the file");

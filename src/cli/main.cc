@@ -1,3 +1,4 @@
+#include <csignal>
 #include <exception>
 #include <new>
 
@@ -6,6 +7,8 @@
 
 int main(int argc, char** argv) {
   using namespace octavo::cli;
+  // Past the limit on file sizes, a write then fails and cleans up, as on a full disk.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
     return RunCommandLine({argv + 1, argv + argc});
   } catch (const std::bad_alloc&) {
