@@ -6,15 +6,16 @@ find_library(MINIZIP_LIBRARY minizip REQUIRED)
 find_library(STB_LIBRARY stb REQUIRED)
 find_library(EXIF_LIBRARY exif REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 set(codecs ZLIB::ZLIB JPEG::JPEG PNG::PNG
-           ${MINIZIP_LIBRARY} ${STB_LIBRARY} ${EXIF_LIBRARY} ${CSV_LIBRARY})
+           ${MINIZIP_LIBRARY} ${STB_LIBRARY} ${EXIF_LIBRARY} ${CSV_LIBRARY} ${UTF8PROC_LIBRARY})
 if(OCTAVO_STATIC_CODECS)
   # Debian's archives are not position-independent, so libraries still link the shared ones.
-  set(archives jpeg png minizip stb exif csv z)
+  set(archives jpeg png minizip stb exif csv utf8proc z)
   list(TRANSFORM archives REPLACE .+ -l:lib\\0.a)
   set(codecs "$<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${archives},${codecs}>")
 endif()

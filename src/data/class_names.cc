@@ -35,6 +35,25 @@ std::map<int64_t, std::string> NumberedNames(const std::vector<std::string>& lin
   return names.size() * 2 > lines.size() ? names : std::map<int64_t, std::string>();
 }
 
+// The names of a table that ends in a row for each number from 0 up, in `column`, with one name
+// beside it. The rows above those are its title and header. Empty for any other file.
+std::vector<std::string> NamesInTable(const std::vector<TableRow>& table, size_t column) {
+  std::map<int64_t, std::string> numbered;
+  for (size_t index = table.size(); index-- > 0;) {
+    std::vector<std::string> cells = table[index].cells;
+    std::erase(cells, "");
+    const auto number = cells.size() == 2 ? ParseWholeNumber(cells[column]) : std::nullopt;
+    if (!number) break;
+    if (!numbered.emplace(*number, cells[1 - column]).second) return {};
+  }
+  std::vector<std::string> names;
+  for (const auto& [number, name] : numbered) {
+    if (number != std::ssize(names)) return {};
+    names.push_back(name);
+  }
+  return names;
+}
+
 std::vector<std::string> FitToClasses(std::vector<std::string> names, int64_t classes) {
   const std::map<int64_t, std::string> numbered = NumberedNames(names);
   const int64_t last = numbered.empty() ? classes : numbered.rbegin()->first;
@@ -60,6 +79,11 @@ std::vector<std::string> FitToClasses(std::vector<std::string> names, int64_t cl
 }  // namespace
 
 std::vector<std::string> ReadClassNames(const std::filesystem::path& path, int64_t classes) {
+  const std::vector<TableRow> table = ReadTable(path, "\t;,");
+  for (const size_t column : {0, 1}) {
+    std::vector<std::string> names = NamesInTable(table, column);
+    if (std::ssize(names) == classes) return names;
+  }
   std::vector<std::string> lines = ReadLines(path);
   std::erase(lines, "");
   return FitToClasses(std::move(lines), classes);

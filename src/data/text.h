@@ -10,7 +10,8 @@
 // UTF-8 text files and tables. Errors give the cause alone.
 namespace octavo::data {
 
-// Only ASCII letters change.
+// Also spells each accented letter in one way, as macOS's file names do not. Bytes that are not
+// UTF-8 are returned as they are.
 std::string Lowercase(std::string_view text);
 
 // Also as spreadsheets write one: "3.0", "3,00" or "+3".

@@ -92,6 +92,8 @@ def test_tables_that_are_wrong_or_ambiguous(with_table, text, cause):
         "red\nlight green\nblue",
         "\ufeffRed \r\n\r\nLight-Green\r\nBlue\r\n",
         "id,name\n0,red\n1,light green\n2,blue\n",
+        'Colours\n\n"name";"id"\n"blue";"2"\n;\n"red";"0"\n"light green";"1"\n',
+        "id,name,\n0.0,red,\n1.0,light green,\n2.0,blue,\n",
         "background\nred\nlight green\nblue\n",
         "n00000001 red, scarlet\nn00000002 lime, light green\nn00000003 blue\n",
     ],
@@ -99,6 +101,13 @@ def test_tables_that_are_wrong_or_ambiguous(with_table, text, cause):
 def test_names_in_place_of_numbers(with_table, tmp_path, names):
     command = with_table("file,label\na.png,RED\nb.png,light_green\nc.png,blue\nd.png,red\n")
     assert report(*command, "--class-names", written(tmp_path / "names", names))["top1"] == 0.75
+
+
+def test_accents_match_in_any_case_and_encoded_form(evaluation, tmp_path):
+    paint(tmp_path / "images", **{"cafe\u0301": "blue", "ÉTÉ 2": "red"})
+    labels = written(tmp_path / "mes étiquettes.CSV", "café.png;Fonce\u0301\nété 2.png;красный\n")
+    names = written(tmp_path / "names", "Красный\nvert\nFONCÉ\n")
+    assert report(*evaluation, "--labels", labels, "--class-names", names)["top1"] == 1
 
 
 @pytest.mark.parametrize(
