@@ -5,6 +5,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -67,6 +68,11 @@ def test_a_pickle_keeps_the_options():
     copy = pickle.loads(pickle.dumps(octavo.load(MODEL, threads=2, kernels="reference")))
     result = octavo.bench(copy, runs=1)
     assert (result["threads"], result["kernels"]) == (2, "reference")
+
+
+def test_a_pickle_from_the_first_release_loads():
+    model = pickle.loads(Path(__file__).with_name("difference_model.pickle").read_bytes())
+    assert model.run([[5, 5, 5, 5], [1, 2, 3, 9]])[0].tolist() == [[4, 3, 2, 0]]
 
 
 def test_a_new_process_takes_a_model_and_returns_its_errors():
