@@ -137,3 +137,10 @@ def test_damaged_statistics_are_refused_or_harmless(model, tmp_path):
         except octavo.Error:
             refused += 1
     assert refused > len(good) / 3
+
+
+def test_samples_may_differ_in_length(tmp_path):
+    net = Network(1, None, 4)
+    model = net.save(tmp_path, net.dense("y", net.x, samples(4)))
+    sequences = np.split(samples(210), np.cumsum(range(1, 20)))
+    assert sqnr(model, octavo.quantize(model, sequences), samples(50)[None]) > 35
