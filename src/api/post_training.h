@@ -34,7 +34,7 @@ PostTraining QuantizeToDraft(const Model& model, SampleStream& samples,
 QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work);
 
 // The same, after whatever more the options ask for than ToDraft does.
-QuantizeResult FinishQuantizing(const Model& model, PostTraining work,
+QuantizeResult FinishQuantizing(const Model& model, PostTraining&& work,
                                 const QuantizeOptions& options);
 
 }  // namespace octavo

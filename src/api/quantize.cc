@@ -101,7 +101,7 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
           FloatLayers(work.draft.graph, work.draft.plan), std::move(warnings)};
 }
 
-QuantizeResult FinishQuantizing(const Model& model, PostTraining work,
+QuantizeResult FinishQuantizing(const Model& model, PostTraining&& work,
                                 const QuantizeOptions& options) {
   QuantizeResult result = ToQuantizeResult(model, work);
   result.model = WithIoLayout(result.model, options.io_layout);

@@ -49,7 +49,7 @@ void TryEqualizing(Draft& draft, const std::vector<ChannelRanges>& extremes, Jud
 
 }  // namespace
 
-Draft MakeDraft(Graph graph, Statistics statistics, const QuantizeOptions& options) {
+Draft MakeDraft(Graph graph, Statistics&& statistics, const QuantizeOptions& options) {
   Draft draft;
   std::vector<ChannelRanges> extremes = statistics.Extremes();
   extremes.resize(graph.values.size());

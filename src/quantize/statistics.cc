@@ -77,7 +77,7 @@ int64_t Statistics::samples() const {
   return total;
 }
 
-void Statistics::Keep(Sample sample) {
+void Statistics::Keep(Sample&& sample) {
   uint64_t hash = 0;
   for (const Tensor& input : sample) hash = HashBytes(input.bytes(), hash);
   if (hash >= cutoff) return;
@@ -109,7 +109,7 @@ void Statistics::Merge(const Statistics& other) {
   }
   cutoff = std::min(cutoff, other.cutoff);
   kept.erase(kept.lower_bound(cutoff), kept.end());
-  for (const auto& [hash, sample] : other.kept) Keep(sample);
+  for (const auto& [hash, sample] : other.kept) Keep(Sample(sample));
 }
 
 std::vector<std::string> Statistics::DropOutliers() {

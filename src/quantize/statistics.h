@@ -45,7 +45,7 @@ struct Statistics {
   uint64_t cutoff = UINT64_MAX;
 
   int64_t samples() const;
-  void Keep(Sample sample);
+  void Keep(Sample&& sample);
   // Counts the other's samples as coming after these. Throws if they are for another graph.
   void Merge(const Statistics& other);
   // Removes the few samples whose values dwarf those of all others, and returns warnings for them.
