@@ -45,9 +45,10 @@ def imagenet(data: Path) -> Split:
         image = Image.open(path).convert("RGB")
         left, top = (size / 16 for size in image.size)
         centre = (left, top, image.width - left, image.height - top)
-        return np.asarray(image.resize((128, 128), Image.Resampling.BILINEAR, centre)) / 127.5 - 1
+        return np.asarray(image.resize((128, 128), Image.Resampling.BILINEAR, centre))
 
     images = np.array([read(path) for path in sorted((data / "imagenet_sample").glob("*.JPEG"))])
+    images = images / 127.5 - 1
     return images[::5], np.delete(images, np.s_[::5], axis=0)
 
 
