@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "api/model_access.h"
 #include "base/error.h"
 #include "data/input_names.h"
+#include "formats/saving.h"
 
 namespace octavo::python {
 namespace {
@@ -46,6 +48,17 @@ nb::object RunOn(SessionPool& pool, nb::handle inputs) {
 }
 
 }  // namespace
+
+size_t LoadedModel::FileBytes() const {
+  if (file_bytes_ != 0) return file_bytes_;
+  try {
+    return model_.ToBytes().size();
+  } catch (const Error&) {
+    // Some models have only an ONNX form.
+    std::vector<std::string> warnings;
+    return WriteModel(ModelAccess::Unwrap(model_), SavedFormat::kOnnx, warnings).size();
+  }
+}
 
 SessionPool& LoadedModel::MainPool() {
   if (!main_) main_ = PoolFor({});

@@ -23,7 +23,7 @@ class LoadedModel {
   const RunOptions& options() const { return options_; }
 
   // The size of the file that it came from, or else of the one that it would be saved as.
-  size_t FileBytes() const { return file_bytes_ != 0 ? file_bytes_ : model_.ToBytes().size(); }
+  size_t FileBytes() const;
 
   // Throws if the model cannot run.
   SessionPool& MainPool();

@@ -4,6 +4,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/model_access.h"
 #include "api/stopwatch.h"
 #include "base/error.h"
 #include "data/input_adapter.h"
@@ -250,8 +251,8 @@ void BindFunctions(nb::module_& module) {
   module.def("available_kernels", AvailableKernels,
              "The kernel sets that this CPU runs, fastest first.");
   module.def("load_file", [](const fs::path& path, const RunOptions& options) {
-    Model model = WithoutGil([&] { return Model::Load(path); });
-    return LoadedModel(std::move(model), options, fs::file_size(path));
+    const Model model = WithoutGil([&] { return Model::Load(path); });
+    return LoadedModel(model, options, SourceBytes(model));
   });
   module.def("load_bytes", [](const nb::bytes& file, const RunOptions& options) {
     const auto* start = static_cast<const std::byte*>(file.data());

@@ -74,9 +74,9 @@ std::vector<std::string> DescribeOpenSizes(const Session& session) {
     const Shape& shape = input.shape;
     if (shape.rank() == 0 || std::count(shape.begin() + 1, shape.end(), Shape::kOpen) == 0)
       continue;
-    notes.push_back(Format(
-        "input {} of shape {} was given the file's default, {}; give INPUT files of a real size",
-        Quoted(input.name), ToString(shape), ToString(input.default_shape)));
+    notes.push_back(
+        Format("input {} of shape {} was given its default, {}; give INPUT files of a real size",
+               Quoted(input.name), ToString(shape), ToString(input.default_shape)));
   }
   return notes;
 }

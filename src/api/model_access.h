@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -15,5 +16,8 @@ struct ModelAccess {
     return Model(std::make_shared<const Module>(std::move(module)));
   }
 };
+
+// The size of what a model was loaded from, with any external data.
+inline uint64_t SourceBytes(const Model& model) { return ModelAccess::Unwrap(model).source_bytes; }
 
 }  // namespace octavo

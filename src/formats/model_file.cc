@@ -23,6 +23,7 @@ Module ReadModel(const SharedBytes& file, const std::optional<std::filesystem::p
   Module module = is_tflite ? tflite::Read(file)
                   : is_onnx ? onnx::Read(file, folder)
                             : graphdef::Read(file);
+  module.source_bytes += file.size();
   Validate(module);
   return module;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,6 +43,8 @@ struct Module {
   // The main graph node for node, if reading it rearranged it. This one has every tensor that the
   // file names, in the file's layout.
   std::optional<Graph> as_written;
+  // The size of the source, with any files beside it that hold its weights.
+  uint64_t source_bytes = 0;
 };
 
 }  // namespace octavo

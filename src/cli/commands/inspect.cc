@@ -1,5 +1,6 @@
 #include "octavo/inspect.h"
 
+#include "api/model_access.h"
 #include "cli/commands.h"
 #include "cli/results.h"
 
@@ -11,8 +12,9 @@ struct InspectArguments : Arguments {
 };
 
 void InspectCommand(const InspectArguments& arguments) {
-  const Inspection result = Inspect(Model::Load(arguments.model), arguments.selection.signature);
-  const uint64_t bytes = std::filesystem::file_size(arguments.model);
+  const Model model = Model::Load(arguments.model);
+  const Inspection result = Inspect(model, arguments.selection.signature);
+  const uint64_t bytes = SourceBytes(model);
   Print(arguments.json ? summary::ToJson(result, bytes)
                        : summary::ToText(result, bytes, arguments.layers));
 }

@@ -1,6 +1,7 @@
 #include "octavo/quantize.h"
 
 #include "api/io_layout.h"
+#include "api/model_access.h"
 #include "cli/commands.h"
 #include "cli/results.h"
 
@@ -66,7 +67,7 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
 
   summary::Quantization report{.path = arguments.output.string(),
                                .calibration_samples = samples.samples_read(),
-                               .float_bytes = std::filesystem::file_size(arguments.model),
+                               .float_bytes = SourceBytes(model),
                                .quantized_bytes = std::filesystem::file_size(arguments.output),
                                .comparison = CompareWritten(model, result.model, arguments),
                                .float_layers = result.float_layers,

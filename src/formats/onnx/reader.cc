@@ -106,6 +106,11 @@ std::string AdviceOn(const OperatorId& op) {
   return "";
 }
 
+// The same for an input or an output of a type that it lacks, to follow the type's name.
+std::string AdviceOn(ElementType type) {
+  return HeldAs(type) == DataType::kFloat32 ? ". Export the model in float32" : "";
+}
+
 class ModelReader : Importer {
  public:
   ModelReader(const StoredModel& model, TensorReader tensors)
@@ -114,7 +119,7 @@ class ModelReader : Importer {
     for (const StoredPort& port : model.graph.outputs) output_types_[port.name] = port.type;
   }
 
-  Graph Read() && {
+  Module Read() && {
     const StoredGraph& stored = model_.graph;
     Scope scope{.opset = model_.opset};
     for (const std::string_view message : stored.initializers) ReadInitializer(message, scope);
@@ -129,7 +134,9 @@ class ModelReader : Importer {
     }
     graph_.name = stored.name;
     DeclareShapes(graph_);
-    return std::move(graph_);
+    Module module{.description = model_.producer, .source_bytes = tensors_.external_bytes()};
+    module.graphs.push_back(std::move(graph_));
+    return module;
   }
 
  private:
@@ -152,7 +159,7 @@ class ModelReader : Importer {
     if (!port.is_tensor) {
       flaws_[id] = "an input of sequence, map or optional type";
     } else if (TypeOf(id) == DataType::kUnsupported) {
-      flaws_[id] = "an input of type " + ToString(port.type);
+      flaws_[id] = "an input of type " + ToString(port.type) + AdviceOn(port.type);
     } else if (!port.shape) {
       flaws_[id] = Format("input {} has no declared shape", Quoted(port.name));
     }
@@ -270,7 +277,7 @@ class ModelReader : Importer {
       const auto declared = output_types_.find(node.outputs[index]);
       if (declared == output_types_.end() || declared->second == ElementType::kUndefined) continue;
       if (declared->second != StoredAs(TypeOf(current_.results[index]))) {
-        Refuse("an output of type " + ToString(declared->second));
+        Refuse("an output of type " + ToString(declared->second) + AdviceOn(declared->second));
       }
     }
   }
@@ -329,8 +336,7 @@ bool StartsLikeModel(std::span<const std::byte> file) {
 
 Module Read(const SharedBytes& file, const std::optional<std::filesystem::path>& folder) {
   const StoredModel model = ParseModel({reinterpret_cast<const char*>(file.data()), file.size()});
-  Module module{.description = model.producer,
-                .graphs = {ModelReader(model, {file, folder}).Read()}};
+  Module module = ModelReader(model, {file, folder}).Read();
   DescribeOutputs(model.graph.outputs, module.graphs[0]);
   Validate(module);
   module.as_written = module.graphs[0];

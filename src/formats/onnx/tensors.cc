@@ -205,6 +205,12 @@ StoredTensor TensorReader::Read(std::string_view message) {
   return tensor;
 }
 
+uint64_t TensorReader::external_bytes() const {
+  uint64_t total = 0;
+  for (const auto& entry : external_files_) total += entry.second.size();
+  return total;
+}
+
 SharedBytes TensorReader::ExternalBytes(std::string_view message, size_t size) {
   std::string_view location;
   uint64_t offset = 0;

@@ -37,6 +37,8 @@ class TensorReader {
   static std::string_view NameOf(std::string_view message);
   // `message` is a part of the model's file. The constant has no name yet.
   StoredTensor Read(std::string_view message);
+  // The size of the other files that it has read so far.
+  uint64_t external_bytes() const;
 
  private:
   static constexpr uint64_t kSpareBytes = uint64_t{256} << 20;
