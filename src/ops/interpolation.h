@@ -37,6 +37,8 @@ struct Interpolation {
   bool exclude_outside = false;
   // When shrinking, the filter widens by as much.
   bool antialias = false;
+  // The scale is just the ratio of the sizes, so an axis that keeps its size keeps its values.
+  bool by_size = false;
 };
 
 // Operands: input; the new size of the axis; the scale, which that size may have been rounded from.

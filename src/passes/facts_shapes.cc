@@ -212,9 +212,9 @@ class OpenShapes {
 
   Sizes Interpolated() {
     Sizes sizes = ShapeOf(0);
-    const std::vector<int64_t> given = facts_.integers(Id(1)).value_or(std::vector<int64_t>());
-    sizes[ResolveAxis(node_.get<ops::Interpolation>().axis, Rank(0))] =
-        given.size() == 1 ? Size{given[0]} : facts_.Unknown();
+    const Sizes given = Requested(1);
+    Need(given.size() == 1);
+    sizes[ResolveAxis(node_.get<ops::Interpolation>().axis, Rank(0))] = given[0];
     return sizes;
   }
 

@@ -17,7 +17,6 @@
 #include "ops/convolution.h"
 #include "ops/evaluate.h"
 #include "ops/movement.h"
-#include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/ranking.h"
 #include "ops/rectifier.h"
@@ -157,9 +156,7 @@ class GroupFuser {
       if (HasOneScale(Stored(input))) node.inputs[0] = Stored(input);
       return false;
     }
-    if (!OnlySelects(node)) return false;
-    PassScaleOn(node);
-    return ReorderConstant(node) || MoveDequantizeDown(node);
+    return OnlySelects(node) && (ReorderConstant(node) || MoveDequantizeDown(node));
   }
 
   // For a CAST that only gives codes their scale. An input of the model takes that as its own.
@@ -170,22 +167,6 @@ class GroupFuser {
       graph_.values[codes].type.quantization = TypeOf(scaled).quantization;
     }
     if (HasSameSteps(TypeOf(codes), TypeOf(scaled))) copies_[scaled] = codes;
-  }
-
-  // ONNX gives integer tensors no scales. One that is only moved keeps that of its source.
-  void PassScaleOn(const Node& node) {
-    const TensorType source = TypeOf(node.inputs[0]);
-    const bool alike = std::ranges::all_of(node.inputs, [&](ValueId id) {
-      return id == kAbsent || TypeOf(id).dtype != source.dtype || HasSameSteps(TypeOf(id), source);
-    });
-    const bool pads = node.op == &ops::kPad || node.op == &ops::kPadV2;
-    if (!IsScaled(source) || !HasOneScale(node.inputs[0]) || !alike || pads) return;
-    for (const ValueId id : node.outputs) {
-      TensorType& type = graph_.values[id].type;
-      if (type.dtype == source.dtype && type.quantization.empty()) {
-        type.quantization = source.quantization;
-      }
-    }
   }
 
   bool ReorderConstant(const Node& node) {

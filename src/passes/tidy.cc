@@ -5,6 +5,7 @@
 #include "ops/concatenation.h"
 #include "ops/conversion.h"
 #include "ops/gather.h"
+#include "ops/interpolation.h"
 #include "ops/pad.h"
 #include "ops/repeat.h"
 #include "ops/reshape.h"
@@ -25,6 +26,8 @@ bool ChangesNothing(const Rewriter& graph, const Node& node) {
     for (int axis = 0; axis < facts.rank(data); ++axis) {
       if (!TakesWholeAxis(facts, node, axis)) return false;
     }
+  } else if (node.op == &ops::kInterpolate) {
+    if (!node.get<ops::Interpolation>().by_size) return false;
   } else if (!IsReshaping(node) &&
              !IsAnyOf(node, {&ops::kCast, &ops::kPad, &ops::kPadV2, &ops::kMirrorPad, &ops::kTile,
                              &ops::kBroadcastTo}) &&

@@ -305,3 +305,10 @@ def test_quantizing_for_nhwc_takes_data_in_the_sources_layout(tmp_path):
     assert report("quantize", net.path, "-o", written, *flags)["outputs"][0]["sqnr_db"] > 25
     assert operators(written)["TRANSPOSE"] == 0
     assert_close(litert(written, turned(x)).values(), map(turned, net.expected(x)), tolerance=0.1)
+
+
+def test_resizing_to_computed_sizes_leaves_the_channels_alone(tmp_path):
+    net = Net(tmp_path, ["n", 4, "h", "w"])
+    x = net.conv("x")
+    found = net.check(net.Resize(x, "", "", net.sizes(x, "0", "1", 5, 7), mode="linear"), nhwc=True)
+    assert found == Counter(["CONV_2D", "RESIZE_BILINEAR"])

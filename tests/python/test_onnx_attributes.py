@@ -44,6 +44,7 @@ def conv_transpose(rng):
     shape = [2, groups * rng.randint(1, 3), *draw(rng, 4, 7, axes)]
     if "pads" in attributes:
         attributes["output_padding"] = [rng.randrange(step) for step in attributes["strides"]]
+        attributes["dilations"] = draw(rng, 1, 3, axes)
     elif rng.random() < 0.5:
         sides = zip(shape[2:], attributes["strides"], attributes["kernel_shape"], strict=True)
         attributes["output_shape"] = [

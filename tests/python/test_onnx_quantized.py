@@ -124,6 +124,32 @@ def test_what_is_no_group_still_gives_its_values(build, tmp_path):
     check_group(g, tmp_path)
 
 
+def test_int16_with_a_zero_point_has_no_tflite_form(tmp_path):
+    g = Qdq(6, dtype=np.int16)
+    g.rounded("x", 2e-4, 50)
+    with pytest.raises(octavo.Error, match=r'"t0" is int16 with a zero point'):
+        octavo.load(g.model().SerializeToString()).save(tmp_path / "model.tflite")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, a, b: g.op("Clip", a, np.int8(-8), np.int8(7)),
+        lambda g, a, b: g.op("Pad", a, np.int64([0, 1, 0, 2])),
+        lambda g, a, b: g.op("Concat", a, b, axis=1),
+        lambda g, a, b: g.op("Where", g.op("Less", a, b), a, b),
+    ],
+    ids=["Clip", "Pad", "Concat", "Less"],
+)
+def test_other_operators_see_codes_as_plain_integers(build, tmp_path):
+    g = Qdq(4, 9)
+    codes = [g.op("QuantizeLinear", "x", F(step), g.zero(z)) for step, z in [(0.05, 3), (0.02, -9)]]
+    g.op("DequantizeLinear", build(g, *codes), F(0.05), g.zero(3))
+    x = normal(4, 9)
+    model = check_import(g.model(), [x], 1e-6, tmp_path)
+    assert_close(litert_results(saved(model, tmp_path / "model.tflite"), x), model.run([x]), 1e-6)
+
+
 def test_halves_round_to_even():
     g = Qdq(6)
     g.op("QuantizeLinear", "x", F(2), g.zero())

@@ -97,6 +97,32 @@ def test_forms_that_the_node_tests_lack(op, operands, opset, attributes, shape):
     check(model, X)
 
 
+def test_a_computed_size_that_is_zero_only_at_the_default_sizes():
+    nodes = [
+        node("Shape", ["x"], ["frames"], end=1),
+        node("Div", ["frames", "two"], ["clips"]),
+        node("Concat", ["clips", "rest"], ["sizes"], axis=0),
+        node("Reshape", ["x", "sizes"], ["y"]),
+    ]
+    check(model_of(nodes, {"x": ["n", 6]}, {"two": [2], "rest": [2, -1]}), normal(4, 6))
+
+
+def test_resizing_to_what_is_only_the_default_size():
+    model = one_node("Resize", [1, "h", "w", 3], [None, None, [1, 224, 224, 3]], mode="linear")
+    check(model, normal(1, 8, 6, 3))
+
+
+def test_axes_after_a_squeeze_of_every_axis_are_never_miscounted():
+    def squeezed(reader, **constants):
+        return model_of([node("Squeeze", ["x"], ["rows"]), reader], {"x": ["n", 6, 1]}, constants)
+
+    check(squeezed(node("MatMul", ["rows", "w"], ["y"]), w=normal(6, 3)), normal(4, 6, 1))
+    ranking = squeezed(node("ArgMax", ["rows"], ["y"], axis=-1))
+    check(ranking, normal(1, 6, 1))
+    with pytest.raises(octavo.Error, match="ArgMax"):
+        check(ranking, normal(4, 6, 1))
+
+
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize(
     "kind", ["FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "INT4", "INT8", "INT64"]
@@ -154,6 +180,7 @@ def with_external_weights(folder, **entries):
 def test_external_data(tmp_path):
     path = with_external_weights(tmp_path)
     np.testing.assert_allclose(run(path, X)[0], peer_results(small_net(), X)[0], atol=1e-4)
+    assert report("inspect", path)["bytes"] == path.stat().st_size + W.nbytes + 6
     assert "load it by its path" in refusal(onnx.load(path, load_external_data=False))
 
 

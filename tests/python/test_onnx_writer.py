@@ -7,9 +7,17 @@ import pytest
 from command import call, failure, report
 from command import saved as saved_array
 from one_operator import Operator, Tensor, result
-from onnx_models import normal, peer_results
+from onnx_models import normal, one_node, peer_results
 from operator_cases import CASES
-from quantized_models import Qdq, assert_close, float_layers, litert_results, operators, written
+from quantized_models import (
+    Qdq,
+    assert_close,
+    check_import,
+    float_layers,
+    litert_results,
+    operators,
+    written,
+)
 from tflite_builder import pack
 
 import octavo
@@ -158,3 +166,23 @@ def test_an_operator_without_onnx_form_stops_before_the_data_is_read(tmp_path):
     )
     assert "node 0" in message and "(ATAN2) has no ONNX form" in message
     assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("operands", "opset", "attributes"),
+    [
+        ([np.float32([1, 1, 0.7, 1.5])], 10, {}),
+        ([None, np.float32([1, 1, 0.7, 1.5])], 19, {"mode": "cubic"}),
+        ([None, None, [2, 4, 5, 11]], 19, {"mode": "cubic"}),
+    ],
+)
+def test_unusual_resizing_keeps_its_values(operands, opset, attributes, tmp_path):
+    source = one_node("Resize", [2, 4, 6, 6], operands, opset, **attributes)
+    check_import(source, [IMAGES[:2]], 1e-4, tmp_path)
+
+
+def test_a_model_without_a_tflite_form_is_inspected_in_memory(tmp_path):
+    source = one_node("ScatterND", [3, 2], [[[1]], normal(1, 2)])
+    model = octavo.convert(source.SerializeToString())
+    model.save(tmp_path / "model.onnx")
+    assert octavo.inspect(model)["bytes"] == (tmp_path / "model.onnx").stat().st_size

@@ -1,6 +1,7 @@
 #include "formats/onnx/graph_builder.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -9,8 +10,10 @@
 #include "ops/concatenation.h"
 #include "ops/conversion.h"
 #include "ops/evaluate.h"
+#include "ops/fully_connected.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
+#include "ops/pad.h"
 #include "ops/ranking.h"
 #include "ops/reduction.h"
 #include "ops/repeat.h"
@@ -97,12 +100,18 @@ std::vector<ValueId> GraphBuilder::Steps(const OpDef& op, std::any attributes,
   if (!op.types.contains(TypeOf(operands[0]))) {
     Refuse(Format("tensors of type {}", ToString(StoredTypeOf(operands[0]))));
   }
+  const DataType moved_type = TypeOf(operands[0]);
+  const Quantization moved_scale = ShareOrDropScales(op, operands);
   Node node = origin_;
   node.op = &op;
   node.attributes = std::move(attributes);
   node.inputs = std::move(operands);
   node.rounding = rounding;
-  for (const TensorType& type : types) node.outputs.push_back(Add({.type = type}));
+  const bool fixed_rank = SettleRanks(node);
+  for (TensorType type : types) {
+    if (type.dtype == moved_type && !moved_scale.empty()) type.quantization = moved_scale;
+    node.outputs.push_back(Add({.type = type}));
+  }
 
   bool fixed = true;
   bool constant = true;
@@ -119,6 +128,7 @@ std::vector<ValueId> GraphBuilder::Steps(const OpDef& op, std::any attributes,
     graph_.values[id].type.shape = probe_.values[id].type.shape;
     if (op.reads_shapes_only ? fixed : constant) graph_.values[id].data = probe_.values[id].data;
     facts_[id].fixed_shape = fixed || &op == &ops::kShape;
+    facts_[id].fixed_rank = fixed_rank;
     facts_[id].is_weight = is_weight || value(id).is_constant();
   }
   if (!value(node.outputs[0]).is_constant()) graph_.nodes.push_back(node);
@@ -151,6 +161,44 @@ ValueId GraphBuilder::Transposed(ValueId id, const std::vector<int32_t>& order) 
     transposed_[{id, order}] = result;
   }
   return result;
+}
+
+// To ONNX, what QuantizeLinear gives is plain integers. Codes that a node only moves keep their
+// scale, which this returns. Any other node must not see it, and gets them without.
+Quantization GraphBuilder::ShareOrDropScales(const OpDef& op, std::vector<ValueId>& operands) {
+  if (op.reads_shapes_only || &op == &ops::kCast || &op == &ops::kDequantize) return {};
+  const auto has_one_scale = [&](ValueId id) {
+    return id != kAbsent && value(id).type.quantization.scales.size() == 1;
+  };
+  const TensorType& first = value(operands[0]).type;
+  const bool alike = std::ranges::all_of(operands, [&](ValueId id) {
+    return id == kAbsent || TypeOf(id) != first.dtype ||
+           value(id).type.quantization == first.quantization;
+  });
+  // PAD would fill with the zero point.
+  if (op.scales == ScaleRule::kShared && &op != &ops::kPad && has_one_scale(operands[0]) && alike) {
+    return first.quantization;
+  }
+  for (ValueId& id : operands) {
+    if (has_one_scale(id)) id = Apply(ops::kCast, {id});
+  }
+  return {};
+}
+
+// Whether the node's results have one rank at all sizes. Axes are counted at the default sizes, so
+// a node that has any reads its operands through a transpose that fails at another rank.
+bool GraphBuilder::SettleRanks(Node& node) {
+  if (IsAnyOf(node, {&ops::kTranspose, &ops::kReshape, &ops::kShape})) return true;
+  const auto* squeeze = std::any_cast<ops::Squeeze>(&node.attributes);
+  if (squeeze != nullptr && squeeze->axes.empty()) return HasFixedShape(node.inputs[0]);
+  for (ValueId& id : node.inputs) {
+    if (id == kAbsent || facts_[id].fixed_rank) continue;
+    if (IsElementwise(node) || IsRowwise(node) || node.op == &ops::kFullyConnected) return false;
+    std::vector<int32_t> order(RankOf(id));
+    std::iota(order.begin(), order.end(), 0);
+    id = Apply(ops::kTranspose, {id, Axes(order)});
+  }
+  return true;
 }
 
 void GraphBuilder::Probe(const Node& node, bool fixed) {

@@ -60,7 +60,7 @@ class GraphBuilder {
   std::vector<ValueId> Steps(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
                              const std::vector<TensorType>& types,
                              Rounding rounding = Rounding::kFixedPoint);
-  // The same for one unquantized result, which has its first operand's type by default.
+  // The same for one result, which has its first operand's type by default.
   ValueId Step(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
                std::optional<DataType> type = {});
   // The same for an operator with NoAttributes.
@@ -75,6 +75,8 @@ class GraphBuilder {
     ElementType stored_type = ElementType::kUndefined;
     bool fixed_shape = true;
     bool is_weight = false;
+    // A Squeeze without axes leaves more of them at some sizes than at others.
+    bool fixed_rank = true;
   };
 
   // Nodes that are added from now on take their names and position from this one.
@@ -87,6 +89,8 @@ class GraphBuilder {
   uint64_t folding_bytes_left_ = uint64_t{64} << 20;
 
  private:
+  Quantization ShareOrDropScales(const OpDef& op, std::vector<ValueId>& operands);
+  bool SettleRanks(Node& node);
   void Probe(const Node& node, bool fixed);
   void GuessShapes(const Node& node);
 

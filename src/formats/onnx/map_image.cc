@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -159,14 +160,32 @@ ValueId PlaceTransposed(Importer& node, ValueId image, Pair taps, ops::Window& w
   return Plus(node, Times(node, SizesOf(node, image, {1, 2}), strides), node.Integers(surplus));
 }
 
+// The filter with zeros between its taps, which then does the same without dilation.
+ValueId SpreadTaps(Importer& node, ValueId filter, Pair dilation) {
+  if (dilation == Pair{1, 1}) return filter;
+  const Shape shape = node.ShapeOf(filter);
+  const ValueId gaps =
+      node.Integers({0, 0, 0, 0, 0, dilation[0] - 1, 0, 0, 0, dilation[1] - 1, 0, 0});
+  const ValueId parted =
+      node.Transposed(filter, {0, 1, Importer::kNewAxis, 2, Importer::kNewAxis, 3});
+  const ValueId padded =
+      node.Apply(ops::kPad, {parted, Reshaped(node, gaps, node.Integers({6, 2}))});
+  const Pair area = {shape[1] * dilation[0], shape[2] * dilation[1]};
+  const ValueId joined =
+      Reshaped(node, padded, node.Integers({shape[0], area[0], area[1], shape[3]}));
+  const ValueId kept =
+      node.Integers({-1, area[0] - dilation[0] + 1, area[1] - dilation[1] + 1, -1});
+  return node.Apply(ops::kSlice, {joined, Filled(node, 4, 0), kept});
+}
+
 void MapConvTranspose(Importer& node) {
   const ValueId image = ChannelsLast(node, node.Input(0));
   const int64_t groups = CheckGroups(node, true);
   if (constexpr int64_t kMaxGroups = 4096; groups > kMaxGroups)
     Refuse(Format("attribute \"group\" above {}", kMaxGroups));
-  const ValueId filter = FilterOf(node, true);
   ops::Convolution convolution{ListedWindow(node)};
-  if (convolution.window.dilation != Pair{1, 1}) Refuse("attribute \"dilations\" other than 1");
+  const ValueId filter =
+      SpreadTaps(node, FilterOf(node, true), std::exchange(convolution.window.dilation, {1, 1}));
   const ValueId area = PlaceTransposed(node, image, TapsOf(node, filter), convolution.window);
   const ValueId sizes = Join(node, {SizesOf(node, image, {0}), area, SizesOf(node, filter, {0})});
   // Each group is a convolution of its own.

@@ -35,10 +35,9 @@ void MapReduction(Importer& node) {
   node.Finish(Reduced(node, kOp, node.Input(0)));
 }
 
-template <const OpDef& kOp, const OpDef& kOnBool>
-void MapExtremeReduction(Importer& node) {
+void MapExtremeReduction(Importer& node, const OpDef& op, const OpDef& on_bool) {
   const ValueId input = node.Input(0);
-  node.Finish(Reduced(node, node.TypeOf(input) == DataType::kBool ? kOnBool : kOp, input));
+  node.Finish(Reduced(node, node.TypeOf(input) == DataType::kBool ? on_bool : op, input));
 }
 
 ValueId SumOfSquares(Importer& node) {
@@ -116,9 +115,11 @@ std::span<const Mapping> ReductionMappings() {
          node.Finish(node.Apply(ops::kLog, {Reduced(node, ops::kSum, node.Input(0))}));
        }},
       {"ReduceLogSumExp", MapLogSumExp},
-      {"ReduceMax", MapExtremeReduction<ops::kReduceMax, ops::kReduceAny>},
+      {"ReduceMax",
+       [](Importer& node) { MapExtremeReduction(node, ops::kReduceMax, ops::kReduceAny); }},
       {"ReduceMean", MapReduction<ops::kMean>},
-      {"ReduceMin", MapExtremeReduction<ops::kReduceMin, ops::kReduceAll>},
+      {"ReduceMin",
+       [](Importer& node) { MapExtremeReduction(node, ops::kReduceMin, ops::kReduceAll); }},
       {"ReduceProd", MapReduction<ops::kReduceProd>},
       {"ReduceSum", MapReduction<ops::kSum>},
       {"ReduceSumSquare", [](Importer& node) { node.Finish(SumOfSquares(node)); }},

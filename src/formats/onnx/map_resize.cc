@@ -111,6 +111,18 @@ std::optional<ops::Resize> ImageForm(const ops::Interpolation& how, bool whole_f
 void FinishResize(Importer& node, ops::Interpolation how, const ResizeTarget& target) {
   ValueId result = node.Input(0);
   const int rank = node.RankOf(result);
+  how.by_size = !target.by_scales;
+  const auto interpolate = [&](int axis) {
+    how.axis = axis;
+    result =
+        node.Step(ops::kInterpolate, how,
+                  {result, Pick(node, target.sizes, {axis}), Pick(node, target.scales, {axis})});
+  };
+  // Axis 1 may be an open height or length, and no channels. If not, Simplify drops this step.
+  if (how.by_size && rank > 1 && !node.HasFixedSamples(result) && KeepsAxis(node, target, 1) &&
+      node.TypeOf(result) == DataType::kFloat32) {
+    interpolate(1);
+  }
   if (rank == 4 && KeepsAxis(node, target, 0) && KeepsAxis(node, target, 1)) {
     const ValueId area = ExactArea(node, target);
     const auto probed = area == kAbsent ? std::nullopt : node.ProbedIntegers(area);
@@ -123,11 +135,8 @@ void FinishResize(Importer& node, ops::Interpolation how, const ResizeTarget& ta
       return node.Finish(ChannelsFirst(node, resized, rank));
     }
   }
-  for (how.axis = 0; how.axis < rank; ++how.axis) {
-    if (KeepsAxis(node, target, how.axis)) continue;
-    result = node.Step(
-        ops::kInterpolate, how,
-        {result, Pick(node, target.sizes, {how.axis}), Pick(node, target.scales, {how.axis})});
+  for (int axis = 0; axis < rank; ++axis) {
+    if (!KeepsAxis(node, target, axis)) interpolate(axis);
   }
   node.Finish(result);
 }

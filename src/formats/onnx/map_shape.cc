@@ -89,15 +89,19 @@ void MapReshape(Importer& node) {
   const ValueId input = node.Input(0);
   ValueId sizes = node.RequiredList("shape", 1);
   const int length = LengthOf(node, sizes);
-  // A zero stands for the input's size. One that is computed from sizes is only 0 if a constant is.
+  // A zero stands for the input's size. An entry that is computed from sizes is taken to be 0 only
+  // if it is at the default sizes too. It may then be any number at others, as half a batch is.
   const std::optional<std::vector<int64_t>> probed = node.ProbedIntegers(sizes);
   if (!node.attributes().Flag("allowzero") && (!probed || std::ranges::count(*probed, 0) > 0)) {
     const int rank = node.RankOf(input);
     const ValueId given = node.Integers(Count(rank, rank + length));
     const ValueId sources = Choose(node, ops::kEqual, probed ? node.Integers(*probed) : sizes,
                                    node.Integer(0), node.Integers(Count(0, length)), given);
-    sizes = node.Step(ops::kGather, ops::Gather{},
-                      {Join(node, {SizesOf(node, input), sizes}), sources});
+    const ValueId filled = node.Step(ops::kGather, ops::Gather{},
+                                     {Join(node, {SizesOf(node, input), sizes}), sources});
+    sizes = node.value(sizes).is_constant()
+                ? filled
+                : Choose(node, ops::kEqual, sizes, node.Integer(0), filled, sizes);
   }
   node.Finish(Reshaped(node, input, sizes));
 }

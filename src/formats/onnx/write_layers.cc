@@ -212,37 +212,33 @@ void WriteResize(Exporter& out) {
 }
 
 void WriteInterpolation(Exporter& out) {
-  using Filter = ops::Interpolation::Filter;
-  using Coordinates = ops::Interpolation::Coordinates;
+  using enum ops::Interpolation::Filter;
   constexpr std::array<std::string_view, 4> kNearest = {"round_prefer_floor", "round_prefer_ceil",
                                                         "floor", "ceil"};
   constexpr std::array<std::string_view, 5> kGrids = {
       "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"};
   const auto& form = out.node().get<ops::Interpolation>();
-  if (form.coordinates == Coordinates::kShiftedHalfPixel)
+  if (form.coordinates == ops::Interpolation::Coordinates::kShiftedHalfPixel)
     Fail("ONNX has dropped tf_half_pixel_for_nn");
   Settings settings = {
       {"coordinate_transformation_mode", kGrids[static_cast<size_t>(form.coordinates)]},
       {"axes", std::vector<int64_t>{form.axis}}};
-  if (form.filter < Filter::kLinear) {
+  if (form.filter == kByDirection) {
+    if (!out.operand(2).is_constant()) Fail("for an ONNX file, its scales must be constant");
+    const bool enlarges = out.operand(2).values<float>()[0] >= 1;
+    settings.push_back({"nearest_mode", std::string_view(enlarges ? "floor" : "ceil")});
+  } else if (form.filter < kLinear) {
     settings.push_back({"nearest_mode", kNearest[static_cast<size_t>(form.filter)]});
   } else {
-    settings.insert(
-        settings.end(),
-        {{"mode", std::string_view(form.filter == Filter::kLinear ? "linear" : "cubic")},
-         {"cubic_coeff_a", form.cubic_slope},
-         {"exclude_outside", int64_t{form.exclude_outside}},
-         {"antialias", int64_t{form.antialias}}});
+    settings.insert(settings.end(),
+                    {{"mode", std::string_view(form.filter == kLinear ? "linear" : "cubic")},
+                     {"cubic_coeff_a", form.cubic_slope},
+                     {"exclude_outside", int64_t{form.exclude_outside}},
+                     {"antialias", int64_t{form.antialias}}});
   }
-  // The scale serves unless it is only the ratio of the sizes, which may not give the size back.
-  const auto ratio = static_cast<float>(out.result().type.shape[form.axis]) /
-                     static_cast<float>(out.operand(0).type.shape[form.axis]);
-  const bool by_scale =
-      out.operand(2).is_constant() &&
-      (!out.operand(1).is_constant() || out.operand(2).values<float>()[0] != ratio);
-  const Wire scale = by_scale ? out.Floats(RealElements(out.operand(2))) : Wire::kNone;
+  const Wire scale = form.by_size ? Wire::kNone : out.Input(2);
   out.Finish(out.Op("Resize",
-                    {out.Input(0), Wire::kNone, scale, by_scale ? Wire::kNone : out.List(1)},
+                    {out.Input(0), Wire::kNone, scale, form.by_size ? out.List(1) : Wire::kNone},
                     settings));
 }
 

@@ -265,6 +265,20 @@ class FixedPointRewriter {
   std::map<ValueId, ValueId> computed_;
 };
 
+// LiteRT would not even dequantize such a tensor.
+void RequireSymmetricInt16(const Graph& graph, const Node& node) {
+  for (const ValueId id : node.inputs) {
+    if (id == kAbsent) continue;
+    const Value& value = graph.values[id];
+    if (value.type.dtype == DataType::kInt16 && !IsSymmetric(value.type)) {
+      Fail(
+          "{}: {} is int16 with a zero point, which a .tflite file cannot have. Quantize the float "
+          "model instead",
+          Describe(graph, node), Quoted(value.name));
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<Quantization> FixedScale(ScaleRule rule, DataType type) {
@@ -289,6 +303,7 @@ void UseFixedPoint(Graph& graph, std::vector<std::string>& warnings) {
   WarnOfRounding(graph, Rounding::kFixedPoint, warnings);
   const std::vector<std::string> in_float = FixedPointRewriter(graph).Run();
   PruneNodes(graph);
+  for (const Node& node : graph.nodes) RequireSymmetricInt16(graph, node);
   if (in_float.empty()) return;
   const std::string others = in_float.size() > 1 ? Format(" and {} more", in_float.size() - 1) : "";
   warnings.push_back(
