@@ -27,7 +27,7 @@ class LoadedModel {
   const std::optional<ModelFiles>& files() const { return files_; }
 
   // The size of the file that it came from, or else of the one that it would be saved as.
-  size_t FileBytes() const { return files_ ? files_->main.size() : model_.ToBytes().size(); }
+  size_t FileBytes() const;
 
   // Throws if the model cannot run.
   SessionPool& MainPool();

@@ -102,7 +102,7 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
           FloatLayers(work.draft.graph, work.draft.plan), std::move(warnings)};
 }
 
-QuantizeResult FinishQuantizing(const Model& model, PostTraining work,
+QuantizeResult FinishQuantizing(const Model& model, PostTraining&& work,
                                 const QuantizeOptions& options) {
   const std::optional<MixedPrecision> mixed = InContext(ModelAccess::Unwrap(model).source, [&] {
     return quantize::MeetTarget(work.draft, options, work.warnings);

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "api/model_access.h"
 #include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/results.h"
@@ -18,7 +19,8 @@ struct CompareArguments : Arguments {
 };
 
 report::ModelFile LoadModelFile(const std::filesystem::path& path) {
-  return {Model::Load(path), path.string(), std::filesystem::file_size(path)};
+  const Model model = Model::Load(path);
+  return {model, path.string(), SourceBytes(model)};
 }
 
 void CompareCommand(const CompareArguments& arguments) {

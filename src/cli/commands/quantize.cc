@@ -1,5 +1,6 @@
 #include "octavo/quantize.h"
 
+#include "api/model_access.h"
 #include "cli/commands.h"
 #include "cli/option_values.h"
 #include "cli/results.h"
@@ -57,7 +58,7 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
 
   summary::Quantization report{.path = arguments.output.string(),
                                .calibration_samples = samples.samples_read(),
-                               .float_bytes = std::filesystem::file_size(arguments.model),
+                               .float_bytes = SourceBytes(model),
                                .quantized_bytes = std::filesystem::file_size(arguments.output),
                                .comparison = CompareWritten(model, arguments),
                                .float_layers = result.float_layers,
