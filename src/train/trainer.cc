@@ -20,7 +20,7 @@ constexpr int64_t kStepsPerWarmUpStep = 50;
 constexpr double kLossDecay = 0.95;
 // The loss's curvature along a weight is about this times a sample's squared gradient over its
 // loss.
-constexpr double kDampening = 8;
+constexpr double kDampening = 4;
 // The share of images that have a second one blended in.
 constexpr float kMixedShare = 0.5;
 
@@ -39,10 +39,12 @@ int64_t DefaultEpochs(const TrainingData& data) {
                     kFewestDefaultEpochs, kMostDefaultEpochs);
 }
 
-// Coarse weights have further to go.
-double DefaultRate(const quantize::Draft& draft, OptimizerType optimizer) {
+// Coarse weights have further to go. Labels give a noisier gradient than the float model does.
+double DefaultRate(const quantize::Draft& draft, const TrainingData& data,
+                   OptimizerType optimizer) {
   const bool four_bit = std::ranges::count(draft.plan.four_bit, true) > 0;
-  return (four_bit ? 0.01 : 0.001) * (optimizer == OptimizerType::kAdam ? 1 : 3);
+  const double rate = !four_bit ? 0.001 : data.labels.empty() ? 0.01 : 0.002;
+  return optimizer == OptimizerType::kAdam ? rate : 3 * rate;
 }
 
 SimulationOptions SimulationFor(const quantize::Draft& draft, const Graph& original,
@@ -97,7 +99,7 @@ Trainer::Trainer(const quantize::Draft& draft, const Graph& original, const Trai
       batch_items_(
           std::min(CeilDiv(options.batch_size, data.samples_per_item), std::ssize(data.training))),
       epochs_(options.epochs.value_or(DefaultEpochs(data))),
-      rate_(options.learning_rate.value_or(DefaultRate(draft, options.optimizer))),
+      rate_(options.learning_rate.value_or(DefaultRate(draft, data, options.optimizer))),
       // A label need not hold for a mirrored or mixed image.
       augmentation_(data.labels.empty() ? Augmentation::For(data.file.form()) : std::nullopt),
       objective_(draft, data.labelled_output, options.quantize.run),
@@ -247,7 +249,8 @@ void Trainer::FailDiverged() const {
       "training diverged: by step {} the loss went from {:.3g} to {:.3g}. Try --learning-rate "
       "{:.2g}, and "
       "check that the data is prepared as the model expects",
-      step_, starting_loss_, loss_, std::min(rate_ / 10, DefaultRate(draft_, options_.optimizer)));
+      step_, starting_loss_, loss_,
+      std::min(rate_ / 10, DefaultRate(draft_, data_, options_.optimizer)));
 }
 
 std::vector<std::byte> Trainer::Variables() {

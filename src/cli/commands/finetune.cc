@@ -41,8 +41,7 @@ void AddTraining(Command& command, FinetuneOptions& options) {
                   options.epochs);
   command.Integer("--batch-size", "Samples in a step (default: 32)", 1, kMaxElements,
                   options.batch_size);
-  command.Text("--learning-rate", "RATE",
-               "Relative to the weights (default: 0.01 for int4, else 0.001)",
+  command.Text("--learning-rate", "RATE", "Relative to the weights (default: 0.001 to 0.01)",
                [&](const std::string& text) { options.learning_rate = ParsePositiveNumber(text); });
   command.Choice("--optimizer", "sgd has momentum (default: adam)",
                  {{"adam", OptimizerType::kAdam}, {"sgd", OptimizerType::kSgd}}, options.optimizer);
