@@ -241,8 +241,9 @@ def convert(
     _warn(messages)
     if data is not None:
         return converted
-    options = {"threads": run.threads, "kernels": run.kernels, "max_memory": run.max_memory}
-    again = functools.partial(convert, io=io, io_layout=io_layout, **options)
+    again = functools.partial(
+        convert, io=io, io_layout=io_layout, threads=threads, kernels=kernels, max_memory=max_memory
+    )
     return _pickling.made_by(converted, again, source)
 
 

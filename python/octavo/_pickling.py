@@ -36,9 +36,10 @@ def _reduce(model: Model) -> _Recipe:
     return restore, (*_native.files_of(model), run.threads, run.kernels, run.max_memory)
 
 
+def _reduce_method(method: Any) -> tuple[Callable[..., Any], tuple[object, str]]:
+    return getattr, (method.__self__, method.__name__)
+
+
 copyreg.pickle(Model, _reduce)
 # Process pools pickle `model.run`, which as a native method has no way of its own.
-copyreg.pickle(
-    type(_native.QuantizeOptions().add_precision),
-    lambda method: (getattr, (method.__self__, method.__name__)),
-)
+copyreg.pickle(type(_native.QuantizeOptions().add_precision), _reduce_method)

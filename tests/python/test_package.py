@@ -34,7 +34,8 @@ def test_everything_public_has_a_docstring(module):
     def public(owner):
         return [value for name, value in vars(owner).items() if not name.startswith("_")]
 
-    items = [x for x in public(module) if getattr(x, "__module__", "").startswith("octavo")]
+    own = (module.__name__, "octavo._native")
+    items = [x for x in public(module) if getattr(x, "__module__", "") in own]
     members = [x for item in items if isinstance(item, type) for x in public(item)]
     for item in items + [x for x in members if callable(x) or isinstance(x, property)]:
         # A native function's docstring starts with its signature, which is no sentence.

@@ -137,6 +137,7 @@ def slow(tmp_path_factory):
         octavo.eval,
         octavo.calibrate,
         octavo.quantize,
+        lambda model, data: octavo.finetune(model, data, samples=64, epochs=1_000_000),
         lambda model, data: octavo.compare(model, model, data, samples=1_000_000),
     ],
 )

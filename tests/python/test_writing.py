@@ -53,11 +53,12 @@ def obey_permissions():
 
 
 def assert_refused(words, output, prepare, cause):
+    old = output.read_bytes()
     done = subprocess.run([COMMAND, *words], preexec_fn=prepare, capture_output=True, text=True)
     assert done.returncode == 1
     assert f"{output}: " in done.stderr
     assert cause in done.stderr
-    assert [file.read_text() for file in output.parent.iterdir()] == ["old"]
+    assert [file.read_bytes() for file in output.parent.iterdir()] == [old]
 
 
 def test_a_full_disk(writer):
@@ -79,6 +80,29 @@ def test_a_private_file_stays_private(writer):
     call(*words)
     assert output.read_bytes() != b"old"
     assert stat.S_IMODE(output.stat().st_mode) == 0o600
+
+
+def test_training_keeps_its_model_and_its_checkpoint(sources, tmp_path):
+    output, checkpoint = tmp_path / "old.tflite", tmp_path / "run.ckpt"
+    # Training's own scratch file of samples must fit.
+    data = np.load(sources["data"])[:3]
+    words = [
+        "finetune",
+        sources["model"],
+        "--data",
+        saved(sources["data"].with_name("3.npy"), data),
+    ]
+    output.write_text("old")
+    assert_refused([*words, "-o", output], output, fill_the_disk, "File too large")
+
+    def stop(_):
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        octavo.finetune(sources["model"], data, checkpoint=checkpoint, on_epoch=stop)
+    output.unlink()
+    words += ["-o", output, "--checkpoint", checkpoint]
+    assert_refused(words, checkpoint, fill_the_disk, "File too large")
 
 
 def test_a_kill_in_the_middle_of_writing(sources, tmp_path):
