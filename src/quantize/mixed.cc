@@ -20,6 +20,9 @@ using Floors = std::vector<Precision>;
 
 // The search stops taking layers back after this many trials, or fewer for a large model.
 constexpr Bounds<int64_t> kLoweringTrials{24, 160};
+// In dB. Of many trials near the target, those that pass are partly lucky, and do worse on new
+// data.
+constexpr double kSearchMargin = 1;
 
 NodePrecision AtLeast(NodePrecision own, Precision floor) {
   if (floor == Precision::kInt4 || own.activations == DataType::kFloat32) return own;
@@ -63,7 +66,9 @@ class PrecisionSearch {
     if (draft_.held_out > 0) others_.emplace(draft_.graph, draft_.fitting_samples(), options_.run);
     MixedPrecision result = Describe(unraised_);
     if (result.met && Meets(unraised_)) return result;
-    if (const std::optional<Floors> found = Search()) return Describe(*found);
+    std::optional<Floors> found = Search(kSearchMargin);
+    if (!found && options_.min_sqnr) found = Search(0);
+    if (found) return Describe(*found);
 
     const Floors wide = Raised(unraised_, candidates_, Precision::kInt16);
     Retune(wide);
@@ -100,7 +105,10 @@ class PrecisionSearch {
     return floors;
   }
 
-  // Each layer takes its latest tuning for weights of the type that it now has.
+  // Tuning anew is quick, but no match for the rounding that the draft came with.
+  bool is_learned() const { return options_.effort == Effort::kBest; }
+
+  // Each layer takes its latest tuning for weights of the type that it now has, or its learned one.
   void Apply(const Floors& floors) {
     draft_.plan = plan_;
     draft_.layers = tunings_[0].layers;
@@ -113,7 +121,9 @@ class PrecisionSearch {
       draft_.layers = tuning.layers;
       Replan(draft_, precisions, options_);
       for (size_t index = 0; index < layers.size(); ++index) {
-        if (!draft_.layers[index].grids.empty()) layers[index] = std::move(draft_.layers[index]);
+        if (draft_.layers[index].grids.empty()) continue;
+        if (layers[index].grids.empty() || !is_learned())
+          layers[index] = std::move(draft_.layers[index]);
       }
     }
     draft_.layers = std::move(layers);
@@ -130,11 +140,11 @@ class PrecisionSearch {
     return true;
   }
 
-  bool Suffices(const Fidelity& fidelity) const {
+  bool Suffices(const Fidelity& fidelity, double margin) const {
     if (options_.min_agreement && !fidelity.agreement()) {
       Fail("--min-agreement needs a model whose only output holds class scores; use --min-sqnr");
     }
-    return fidelity.sqnr_db() >= options_.min_sqnr.value_or(-INFINITY) &&
+    return fidelity.sqnr_db() >= options_.min_sqnr.value_or(-INFINITY) + margin &&
            fidelity.agreement().value_or(0) >= options_.min_agreement.value_or(0);
   }
 
@@ -145,8 +155,8 @@ class PrecisionSearch {
     Apply(floors);
     const Graph integer = IntegerGraph(draft_);
     Runner runner(integer, options_.run);
-    return entry->second = Suffices(held_out_.Grade(integer, runner)) &&
-                           (!others_ || Suffices(others_->Grade(integer, runner)));
+    return entry->second = Suffices(held_out_.Grade(integer, runner), margin_) &&
+                           (!others_ || Suffices(others_->Grade(integer, runner), margin_));
   }
 
   // Whether a product is still integer, if any was.
@@ -216,14 +226,16 @@ class PrecisionSearch {
 
   Floors Refined(const Floors& found, const std::vector<double>& harm, int64_t trials) {
     Floors floors = Lowered(found, harm, trials / 2);
-    if (Retune(floors) && !Meets(floors)) {
+    if (!is_learned() && Retune(floors) && !Meets(floors)) {
       tunings_.pop_back();
       tried_.clear();
     }
     return Lowered(std::move(floors), harm, trials / 2);
   }
 
-  std::optional<Floors> Search() {
+  std::optional<Floors> Search(double margin) {
+    margin_ = margin;
+    tried_.clear();
     const Trace trace = TraceForRanking(draft_, options_.run);
     const int64_t trials = std::clamp(AffordableSamples(trace.graph()), kLoweringTrials.lowest,
                                       kLoweringTrials.highest);
@@ -258,7 +270,7 @@ class PrecisionSearch {
     const Graph integer = IntegerGraph(draft_);
     Runner runner(integer, options_.run);
     const Fidelity fidelity = held_out_.Grade(integer, runner);
-    MixedPrecision result{Suffices(fidelity), held_out_.samples(), fidelity.sqnr_db(),
+    MixedPrecision result{Suffices(fidelity, 0), held_out_.samples(), fidelity.sqnr_db(),
                           fidelity.agreement()};
     for (size_t index = 0; index < floors.size(); ++index) {
       const Node& node = draft_.graph.nodes[index];
@@ -279,6 +291,8 @@ class PrecisionSearch {
   Examination held_out_;
   std::optional<Examination> others_;
   std::vector<size_t> candidates_;
+  // How far a trial must pass the SQNR that is asked for.
+  double margin_ = 0;
   std::map<Floors, bool> tried_;
 };
 

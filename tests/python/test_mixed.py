@@ -32,7 +32,7 @@ def test_nothing_is_raised_without_need(tmp_path):
 def test_only_the_layers_around_a_coarse_tensor_are_raised(tmp_path, io):
     model = chain(tmp_path / "m.tflite", leak=1 / 300)
     _, raised, sqnr = quantize(model, "--min-sqnr", 30, "--effort", "fast", "--io", io)
-    assert sqnr > 29.5
+    assert sqnr > 30
     assert raised.keys() == {"first", "second"}
 
 
@@ -43,7 +43,8 @@ def test_higher_targets_take_dearer_steps(tmp_path, activations):
     for target, dearest in [(24, {"int8"}), (40, {"int16", "float"})]:
         result, raised, sqnr = quantize(model, "--min-sqnr", target, *narrow)
         assert result["mixed"]["met"]
-        assert sqnr > target - 0.5
+        assert result["mixed"]["sqnr_db"] >= target + 1
+        assert sqnr > target
         assert set(raised.values()) & dearest or (activations, target) == ("uint8", 24)
 
 
