@@ -19,7 +19,10 @@ void Energy::Add(std::span<const float> expected, std::span<const float> actual)
   if (std::isnan(noise)) noise = INFINITY;
 }
 
-double Energy::sqnr_db() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
+double Energy::sqnr_db() const {
+  constexpr double kWorstSqnr = -300;
+  return noise == 0 ? INFINITY : std::max(10 * std::log10(signal / noise), kWorstSqnr);
+}
 
 Fidelity::Fidelity(std::vector<TensorInfo> outputs)
     : outputs_(std::move(outputs)), energies_(outputs_.size()) {}

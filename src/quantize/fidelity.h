@@ -16,7 +16,7 @@ struct Energy {
 
   // Expected values that are not finite are left out. An actual NaN is infinite noise.
   void Add(std::span<const float> expected, std::span<const float> actual);
-  // Infinite without noise, and never NaN.
+  // Infinite without noise, and otherwise finite, since JSON has one word for all that is not.
   double sqnr_db() const;
 };
 

@@ -12,10 +12,9 @@ namespace {
 
 // Noise of independent causes adds up.
 std::vector<double> ShareOutHarm(const std::vector<LayerComparison>& layers) {
-  constexpr double kWorstSqnr = -300;
   std::vector<double> harm(layers.size());
-  std::ranges::transform(layers, harm.begin(), [&](const LayerComparison& layer) {
-    return std::pow(10, -std::fmax(layer.output_sqnr_db, kWorstSqnr) / 10);
+  std::ranges::transform(layers, harm.begin(), [](const LayerComparison& layer) {
+    return std::pow(10, -layer.output_sqnr_db / 10);
   });
   const double total = std::accumulate(harm.begin(), harm.end(), 0.0);
   for (double& share : harm) share = total > 0 ? share / total : 0;

@@ -251,6 +251,17 @@ def test_a_model_equals_itself(tmp_path):
     assert octavo.compare(model, model, X, layer_samples=0)["layers"] == []
 
 
+def test_the_worst_sqnr_is_not_taken_for_the_best(tmp_path):
+    silent = chain(tmp_path / "silent.tflite")
+    model = schema.ModelT.InitFromPackedBuf(silent.read_bytes())
+    weights = model.buffers[model.subgraphs[0].tensors[1].buffer]
+    weights.data = np.zeros_like(weights.data)
+    silent.write_bytes(pack(model))
+    data = saved(tmp_path / "x.npy", X)
+    result = report("compare", silent, chain(tmp_path / "m.tflite"), "--data", data)
+    assert result["outputs"][0]["sqnr_db"] == -300
+
+
 def test_errors(tmp_path):
     model = chain(tmp_path / "m.tflite")
     data = ["--data", saved(tmp_path / "x.npy", X)]
