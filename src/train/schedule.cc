@@ -161,8 +161,8 @@ class Scheduler {
     }
     for (size_t stage = schedule_.loss_stage + 1; stage-- > 0;) {
       const std::vector<size_t>& order = schedule_.stages[stage].sharded;
-      for (auto index = order.rbegin(); index != order.rend(); ++index) {
-        Task& task = schedule_.tasks[*index];
+      for (size_t position = order.size(); position-- > 0;) {
+        Task& task = schedule_.tasks[order[position]];
         for (size_t slot = 0; slot < task.passes_gradient.size(); ++slot) {
           const ValueId id = task.node->inputs[slot];
           if (task.passes_gradient[slot] && open(id)) task.cleared.push_back(id);
