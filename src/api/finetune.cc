@@ -55,6 +55,13 @@ void CheckFinetuneOptions(const FinetuneOptions& options) {
   if (const double rate = options.learning_rate.value_or(1); !(rate > 0 && rate < 1e30)) {
     Fail("the learning rate must be a positive number below 1e30, and is {}", rate);
   }
+  if (options.freeze_bn_delay > 1 && options.batch_size == 1) {
+    Fail("a batch of one sample has no statistics: raise --batch-size, or drop --freeze-bn-delay");
+  }
+  if (std::holds_alternative<std::monostate>(options.labels) &&
+      (!options.class_names.empty() || options.label_offset)) {
+    Fail("--class-names and --label-offset need --labels");
+  }
   const QuantizeOptions& start = options.quantize;
   if (start.effort == Effort::kBest || start.min_sqnr || start.min_agreement) {
     Fail(
@@ -140,6 +147,11 @@ class FinetuneRun {
   }
 
   FinetuneResult Finish(std::vector<std::string> warnings) {
+    // A checkpoint's epoch may have been judged in another format, or with other kernels.
+    if (resumed_steps_ > 0 && state_.kept_epoch > 0 &&
+        !IsNoWorse(Measure(AsSaved(Learned(state_.kept_variables))), before_)) {
+      state_.kept_epoch = 0;
+    }
     const PostTraining kept = state_.kept_epoch == 0 ? start_ : Learned(state_.kept_variables);
     QuantizeResult quantized = ToQuantizeResult(model_, kept);
     FinetuneResult result{
@@ -214,10 +226,10 @@ class FinetuneRun {
 
   void AddAdvice(std::vector<std::string>& warnings) const {
     if (state_.kept_epoch == 0) {
-      warnings.emplace_back(
-          "every epoch did worse on the held-out samples than post-training quantization, so that "
-          "is the "
-          "result. More data or a lower --learning-rate may help");
+      warnings.push_back(
+          Format("every epoch did worse than post-training quantization in held-out {}, so that is "
+                 "the result. More data or a lower --learning-rate may help",
+                 before_.top1 ? "top-1" : "SQNR or agreement"));
     }
     if (options_.quant_delay > trainer_.steps()) {
       warnings.push_back(
