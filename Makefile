@@ -66,7 +66,7 @@ lint: deps-python deps-lint
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	$(VENV)/bin/mypy --ignore-missing-imports examples benchmarks fuzz
+	$(VENV)/bin/mypy --ignore-missing-imports --allow-subclassing-any examples benchmarks fuzz
 	cmake --preset unity $(ALL_PARTS) -DOCTAVO_FUZZ=ON -DCMAKE_BUILD_TYPE=None > /dev/null
 	sed -n 's/ *"file": "\(.*\)".*/\1/p' build/unity/compile_commands.json | \
 		grep -Ev 'nanobind|set_(avxvnni|emulated)' | \

@@ -5,6 +5,7 @@
 #include <octavo/octavo.h>
 
 #include <cstdio>
+#include <exception>
 #include <filesystem>
 
 int main(int argc, char** argv) {
@@ -23,7 +24,7 @@ int main(int argc, char** argv) {
     octavo::Dataset images(folder / "test_images.npy", session.inputs());
     const auto score = octavo::Evaluate(session, images, {.labels = folder / "test_labels.npy"});
     std::printf("top-1: %.1f%%\n", 100 * score.top1.value());
-  } catch (const octavo::Error& error) {
+  } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;
   }
