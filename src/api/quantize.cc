@@ -14,6 +14,7 @@
 #include "quantize/plan.h"
 #include "quantize/prepare.h"
 #include "quantize/refine.h"
+#include "train/reconstruct/reconstruct.h"
 
 namespace octavo {
 namespace {
@@ -104,6 +105,10 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
 
 QuantizeResult FinishQuantizing(const Model& model, PostTraining&& work,
                                 const QuantizeOptions& options) {
+  if (options.effort == Effort::kBest) {
+    InContext(ModelAccess::Unwrap(model).source,
+              [&] { train::Reconstruct(work.draft, options, work.warnings); });
+  }
   const std::optional<MixedPrecision> mixed = InContext(ModelAccess::Unwrap(model).source, [&] {
     return quantize::MeetTarget(work.draft, options, work.warnings);
   });

@@ -1,0 +1,61 @@
+"""What --effort best adds to the default, and what it does where it cannot train."""
+
+import numpy as np
+import pytest
+from graphdef_builder import Graph
+
+import octavo
+
+
+def network(*between):
+    """Dense layers with a residual branch. `between` are further operators in that branch."""
+    random = np.random.default_rng(0)
+    graph = Graph()
+
+    def dense(x, inputs, outputs):
+        return graph.add("MatMul", x, random.normal(size=(inputs, outputs)) / inputs**0.5)
+
+    x = dense(graph.input([-1, 6]), 6, 12)
+    y = graph.add("Relu", dense(x, 12, 24))
+    for op, *operands in between:
+        y = graph.add(op, y, *operands)
+    dense(graph.add("Relu", graph.add("Add", x, dense(y, 24, 12))), 12, 3)
+    return b"".join(graph.nodes)
+
+
+def samples(count, seed=1):
+    return np.random.default_rng(seed).uniform(-1, 1, (count, 6)).astype(np.float32)
+
+
+def noise(model, quantized):
+    unseen = samples(2000, seed=2)
+    return np.square(octavo.load(model).run([unseen])[0] - quantized.run([unseen])[0]).mean()
+
+
+def test_beats_the_default_on_unseen_samples_with_any_number_of_threads():
+    model = network()
+    default = octavo.quantize(model, samples(400), weights="int4")
+    one, two = (
+        octavo.quantize(model, samples(400), weights="int4", effort="best", threads=threads)
+        for threads in (1, 2)
+    )
+    assert noise(model, one) < 0.9 * noise(model, default)
+    assert one.to_bytes() == two.to_bytes()
+
+
+def test_skips_a_block_without_a_gradient():
+    model = network(["FloorMod", 100.0])
+    with pytest.warns(UserWarning, match="keeps the default|stay in float") as caught:
+        best, default = (
+            octavo.quantize(model, samples(400), weights="int4", effort=effort)
+            for effort in ("best", "default")
+        )
+    assert sum("(FloorMod) has no gradient" in str(each.message) for each in caught) == 1
+    # A hundred held-out samples tell two models apart only to within about 1 dB.
+    assert noise(model, best) < 1.25 * noise(model, default)
+
+
+def test_needs_samples_to_hold_out():
+    with pytest.warns(UserWarning, match="too few samples"):
+        best = octavo.quantize(network(), samples(3), effort="best")
+    assert best.to_bytes() == octavo.quantize(network(), samples(3)).to_bytes()
