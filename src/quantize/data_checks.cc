@@ -4,10 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "base/format.h"
+#include "base/error.h"
 #include "ops/normalization.h"
 #include "passes/prune.h"
-#include "passes/specialize.h"
 
 namespace octavo::quantize {
 namespace {
@@ -116,12 +115,14 @@ std::vector<Sample> Rescaled(std::span<const Sample> samples, float factor) {
 std::optional<std::string> CheckMovement(const Graph& graph, std::span<const Sample> samples,
                                          const RunOptions& options) {
   const std::optional<double> movement = Movement(graph, samples, options);
-  // Such values may be sizes or indices, which must not be rescaled.
-  const std::vector<bool> decides = InputsThatDecideShapes(graph);
-  if (!movement || *movement >= kSmallMovement || std::ranges::count(decides, true) > 0)
-    return std::nullopt;
+  if (!movement || *movement >= kSmallMovement) return std::nullopt;
   for (const float factor : {kPixelScale, 1 / kPixelScale}) {
-    const double other = Movement(graph, Rescaled(samples, factor), options).value_or(0);
+    double other = 0;
+    try {
+      other = Movement(graph, Rescaled(samples, factor), options).value_or(0);
+    } catch (const Error&) {
+      continue;  // The model refuses this scale, as one that casts its input to indices does.
+    }
     if (other < std::max(kTellingGain * *movement, kSmallMovement)) continue;
     return Format(
         "it barely moves the outputs, by {:.2g}% between samples, against {:.0f}% if it is {} by "

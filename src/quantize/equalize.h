@@ -27,8 +27,8 @@ std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& 
 std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan,
                                             std::vector<ChannelRanges>& extremes);
 
-// Returns whether anything changed. No channel grows past its tensor's largest value, so a ReLU6
-// clamps only what the tensor's range would clip anyway, and the function stays the same.
+// Returns whether anything changed. The function stays the same, but that a channel enlarged by f
+// meets a ReLU6 at 6 / f. That lies beyond its extremes, where the tensor's range clips anyway.
 bool Equalize(Graph& graph, const Plan& plan, std::vector<ChannelRanges>& extremes);
 
 }  // namespace octavo::quantize

@@ -1,5 +1,6 @@
 #include "quantize/judge.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "quantize/rewrite.h"
@@ -13,15 +14,25 @@ double FiniteDistance(std::span<const float> expected, std::span<const float> ac
   for (size_t i = 0; i < expected.size(); ++i) {
     if (std::isfinite(expected[i])) sum += std::pow(double{expected[i]} - actual[i], 2);
   }
-  return std::sqrt(sum);
+  return std::isnan(sum) ? INFINITY : std::sqrt(sum);
+}
+
+// The outputs of the first held-out samples, up to a limit on their size.
+std::vector<Sample> ExpectedOutputs(const Draft& draft, const RunOptions& options) {
+  constexpr size_t kMostBytes = 128 << 20;
+  const std::span<const Sample> samples = draft.held_out_samples();
+  if (samples.empty()) return {};
+  const std::vector<Sample> first = RunSamples(draft.graph, samples.first(1), options);
+  size_t bytes = 1;
+  for (const Tensor& output : first[0]) bytes += output.bytes().size();
+  const size_t count = std::clamp<size_t>(kMostBytes / bytes, 1, samples.size());
+  return RunSamples(draft.graph, samples.first(count), options);
 }
 
 }  // namespace
 
 Judge::Judge(const Draft& first, const RunOptions& options)
-    : options_(options),
-      expected_(RunSamples(first.graph, first.held_out_samples(), options)),
-      errors_(Errors(first)) {}
+    : options_(options), expected_(ExpectedOutputs(first, options)), errors_(Errors(first)) {}
 
 bool Judge::Accepts(const Draft& draft) {
   const std::vector<double> errors = Errors(draft);
@@ -38,7 +49,8 @@ bool Judge::Accepts(const Draft& draft) {
 std::vector<double> Judge::Errors(const Draft& draft) const {
   const EncodedDraft encoded = WithFloatIo(EncodeDraft(draft));
   const std::vector<Sample> actual =
-      RunSamples(Rewrite(encoded.graph, encoded.parameters), draft.held_out_samples(), options_);
+      RunSamples(Rewrite(encoded.graph, encoded.parameters),
+                 draft.held_out_samples().first(expected_.size()), options_);
   std::vector<double> errors(draft.graph.outputs.size());
   for (size_t sample = 0; sample < actual.size(); ++sample) {
     for (size_t output = 0; output < errors.size(); ++output) {
