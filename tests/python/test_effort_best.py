@@ -51,6 +51,7 @@ def test_skips_a_block_without_a_gradient():
             for effort in ("best", "default")
         )
     assert sum("(FloorMod) has no gradient" in str(each.message) for each in caught) == 1
+    assert best.to_bytes() != default.to_bytes()
     # A hundred held-out samples tell two models apart only to within about 1 dB.
     assert noise(model, best) < 1.25 * noise(model, default)
 

@@ -195,7 +195,9 @@ class Reconstruction {
 void Reconstruct(Draft& draft, const QuantizeOptions& options, std::vector<std::string>& warnings) {
   const quantize::TuningSamples samples = ChooseAlikeSamples(draft, options.run.max_memory);
   if (samples.fitting == 0 || samples.fitting == samples.all.size()) {
-    warnings.emplace_back("too few samples have the same shape to learn rounding and ranges from");
+    warnings.emplace_back(
+        "too few samples to learn rounding and ranges from: that takes at least four "
+        "of one shape, and the memory to hold them");
     return;
   }
   quantize::Judge judge(draft, options.run);
