@@ -49,16 +49,23 @@ nb::object RunOn(SessionPool& pool, nb::handle inputs) {
 
 }  // namespace
 
-size_t LoadedModel::FileBytes() const {
-  if (files_) return SourceBytes(model_);
+std::vector<std::byte> LoadedModel::Written() const {
+  const Module& module = ModelAccess::Unwrap(model_);
+  std::vector<std::string> changes;
+  const auto write = [&](SavedFormat format) {
+    return InContext(module.source, [&] { return WriteModel(module, format, changes); });
+  };
   try {
-    return model_.ToBytes().size();
+    std::vector<std::byte> bytes = write(SavedFormat::kTflite);
+    if (changes.empty()) return bytes;
   } catch (const Error&) {
     // Some models have only an ONNX form.
-    std::vector<std::string> warnings;
-    return WriteModel(ModelAccess::Unwrap(model_), SavedFormat::kOnnx, warnings).size();
+    return write(SavedFormat::kOnnx);
   }
+  return write(SavedFormat::kOnnx);
 }
+
+size_t LoadedModel::FileBytes() const { return files_ ? SourceBytes(model_) : Written().size(); }
 
 SessionPool& LoadedModel::MainPool() {
   if (!main_) main_ = PoolFor({});

@@ -26,6 +26,8 @@ class LoadedModel {
   // Nothing if it was made in memory.
   const std::optional<ModelFiles>& files() const { return files_; }
 
+  // As a .tflite file, or as ONNX if .tflite cannot hold it or would change its arithmetic.
+  std::vector<std::byte> Written() const;
   // The size of the file that it came from, or else of the one that it would be saved as.
   size_t FileBytes() const;
 

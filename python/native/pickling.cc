@@ -3,28 +3,19 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "api/model_access.h"
-#include "base/error.h"
-#include "formats/saving.h"
 #include "native/loaded_model.h"
 #include "native/signals.h"
 
 namespace octavo::python {
 namespace {
 
-// A model that was made in memory. It is stored as ONNX if .tflite would change its arithmetic.
-ModelFiles WriteFiles(const Model& model) {
-  const Module& module = ModelAccess::Unwrap(model);
-  return InContext(module.source, [&] {
-    std::vector<std::string> changes;
-    std::vector<std::byte> bytes = WriteModel(module, SavedFormat::kTflite, changes);
-    if (!changes.empty()) bytes = WriteModel(module, SavedFormat::kOnnx, changes);
-    return ModelFiles{module.source, SharedBytes(std::move(bytes))};
-  });
+ModelFiles WriteFiles(const LoadedModel& source) {
+  return {ModelAccess::Unwrap(source.model()).source, SharedBytes(source.Written())};
 }
 
 nb::tuple FilesOf(const LoadedModel& source) {
   const ModelFiles files =
-      source.files() ? *source.files() : WithoutGil([&] { return WriteFiles(source.model()); });
+      source.files() ? *source.files() : WithoutGil([&] { return WriteFiles(source); });
   nb::dict external;
   for (const auto& [path, file] : files.external) {
     external[nb::cast(path)] = nb::bytes(file.data(), file.size());
