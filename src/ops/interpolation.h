@@ -13,8 +13,8 @@ struct Interpolation {
   enum class Filter : uint8_t {
     kRoundDown,
     kRoundUp,
-    kFloor,
-    kCeil,
+    kBelow,
+    kAbove,
     kByDirection,
     kLinear,
     kCubic

@@ -95,14 +95,14 @@ std::optional<ops::Resize> ImageForm(const ops::Interpolation& how, bool whole_f
     if (coordinates == Coordinates::kAlignCorners) return ops::Resize{.align_corners = true};
     if (coordinates == Coordinates::kAsymmetric) return ops::Resize{};
   }
-  if (how.filter == Filter::kFloor && coordinates == Coordinates::kAsymmetric) return ops::Resize{};
+  if (how.filter == Filter::kBelow && coordinates == Coordinates::kAsymmetric) return ops::Resize{};
   if (how.filter == Filter::kRoundUp && coordinates == Coordinates::kAlignCorners)
     return ops::Resize{.align_corners = true};
   // Enlarged by a whole factor, no point lies halfway between two others.
   const bool rounds =
       how.filter == Filter::kRoundUp || (how.filter == Filter::kRoundDown && whole_factors);
   if ((rounds && centered) ||
-      (how.filter == Filter::kFloor && coordinates == Coordinates::kShiftedHalfPixel)) {
+      (how.filter == Filter::kBelow && coordinates == Coordinates::kShiftedHalfPixel)) {
     return ops::Resize{.half_pixel_centers = true};
   }
   return std::nullopt;
@@ -151,7 +151,7 @@ void MapUpsample(Importer& node) {
   const bool enlarges = std::ranges::all_of(
       Count(0, node.RankOf(node.Input(0))),
       [&](int64_t axis) { return GivenScale(node, target, axis).value_or(0) >= 1; });
-  const Filter single = enlarges ? Filter::kFloor : Filter::kByDirection;
+  const Filter single = enlarges ? Filter::kBelow : Filter::kByDirection;
   FinishResize(
       node, {.filter = nearest ? single : Filter::kLinear, .coordinates = Coordinates::kAsymmetric},
       target);
