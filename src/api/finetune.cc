@@ -20,7 +20,6 @@
 namespace octavo {
 namespace {
 
-constexpr int64_t kCalibrationItems = 500;
 // A checkpoint is written after each epoch, and in between as often as these two allow.
 constexpr double kSecondsBetweenCheckpoints = 5;
 constexpr double kWorkPerCheckpointTime = 20;
@@ -84,8 +83,7 @@ std::string DescribeTraining(const FinetuneOptions& options, const train::Traine
   };
   std::string text = Format(
       "--epochs {} --batch-size {} --learning-rate {} --optimizer {} --quant-delay {} "
-      "--freeze-bn-delay {} "
-      "--seed {} --weights {} --activations {} --io {}{}{}",
+      "--freeze-bn-delay {} --seed {} --weights {} --activations {} --io {}{}{}",
       trainer.epochs(), options.batch_size, trainer.learning_rate(),
       name(options.optimizer, {"adam", "sgd"}), options.quant_delay, options.freeze_bn_delay,
       form.seed, name(form.weights, {"int8", "int4"}),
@@ -209,7 +207,10 @@ class FinetuneRun {
   // The schedule makes the last epoch the best, more surely than a few samples can tell another.
   HeldOutFigures JudgeEpoch(int64_t epoch) {
     std::vector<std::byte> variables = trainer_.Variables();
-    const HeldOutFigures figures = Measure(AsSaved(Learned(variables)));
+    // The start could be written. If this cannot, training has driven its steps out of range.
+    const Model learned = InContext([&] { return trainer_.DescribeDivergence(); },
+                                    [&] { return AsSaved(Learned(variables)); });
+    const HeldOutFigures figures = Measure(learned);
     if (IsNoWorse(figures, before_)) {
       state_.kept_epoch = epoch;
       state_.kept_variables = std::move(variables);

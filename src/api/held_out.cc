@@ -1,6 +1,8 @@
 #include "api/held_out.h"
 
 #include <algorithm>
+#include <set>
+#include <span>
 #include <utility>
 
 #include "api/dataset_access.h"
@@ -10,6 +12,7 @@
 #include "data/scores.h"
 #include "data/values.h"
 #include "quantize/fidelity.h"
+#include "quantize/statistics.h"
 
 namespace octavo {
 namespace {
@@ -17,6 +20,53 @@ namespace {
 // One in twenty, or for little data up to one in five.
 int64_t HeldOutCount(int64_t items) {
   return std::clamp<int64_t>(std::max(items / 20, std::min<int64_t>(items / 5, 100)), 1, 1000);
+}
+
+// Those of the items' magnitudes that calibrating on these items would leave out.
+std::set<quantize::Magnitude> OutlyingMagnitudes(std::span<const int64_t> items,
+                                                 std::span<const quantize::Magnitude> magnitudes) {
+  quantize::Statistics statistics;
+  std::set<quantize::Magnitude> outlying;
+  for (const int64_t item : items) {
+    ++statistics.cohorts[magnitudes[item]].count;
+    outlying.insert(magnitudes[item]);
+  }
+  statistics.DropOutliers();
+  for (const auto& [magnitude, cohort] : statistics.cohorts) outlying.erase(magnitude);
+  return outlying;
+}
+
+// Shares the items between training and judging, and returns the outliers, which serve neither:
+// one of them would outweigh all other items in the loss and in the SQNR.
+std::set<int64_t> ShareItems(std::span<const quantize::Magnitude> magnitudes, uint64_t seed,
+                             train::TrainingData& data) {
+  std::vector<int64_t> order =
+      train::Random(seed, train::Random::Use::kHoldingOut, 0).Permutation(data.file.size());
+  std::set<int64_t> outliers;
+  while (true) {
+    const int64_t training = std::ssize(order) - HeldOutCount(std::ssize(order));
+    std::set<quantize::Magnitude> outlying = OutlyingMagnitudes(order, magnitudes);
+    // Items can stand out among the few that calibrate, and not among all.
+    outlying.merge(OutlyingMagnitudes(std::span(order).first(std::min(training, kCalibrationItems)),
+                                      magnitudes));
+    if (outlying.empty()) {
+      data.training.assign(order.begin(), order.begin() + training);
+      data.held_out.assign(order.begin() + training, order.end());
+      return outliers;
+    }
+    for (const int64_t item : order) {
+      if (outlying.contains(magnitudes[item])) outliers.insert(item);
+    }
+    std::erase_if(order, [&](int64_t item) { return outliers.contains(item); });
+  }
+}
+
+std::string DescribeOutliers(const std::set<int64_t>& items, int64_t samples_per_item) {
+  return Format(
+      "{}sample {} (counting from 0) is left out as an outlier{}: its values are far beyond those "
+      "of the others. Check that all are scaled alike",
+      samples_per_item > 1 ? "the batch that starts at " : "", *items.begin() * samples_per_item,
+      items.size() > 1 ? Format(", with {} more", items.size() - 1) : "");
 }
 
 void ReadTrainingLabels(const Model& model, const data::Batcher& samples,
@@ -28,8 +78,7 @@ void ReadTrainingLabels(const Model& model, const data::Batcher& samples,
   if (!ranker || ranker->is_one_probability()) {
     Fail(
         "labels need an output with one row of class scores for each sample, and this model has "
-        "none. "
-        "Without labels it learns from its own float outputs");
+        "none. Without labels it learns from its own float outputs");
   }
   EvaluateOptions source{options.labels, options.class_names, options.label_offset};
   const auto* path = std::get_if<std::filesystem::path>(&options.labels);
@@ -70,12 +119,14 @@ train::TrainingData ReadTrainingData(const Model& model, Dataset& samples,
   const data::Batcher& batcher = DatasetAccess::Unwrap(samples);
   if (batcher.samples_read() > 0) Fail("{}: the data has already been read from", batcher.name());
   train::TrainingData data{.samples_per_item = batcher.batch_size()};
+  std::vector<quantize::Magnitude> magnitudes;
   while (const std::optional<std::vector<Tensor>> item = samples.Next()) {
     InContext(
         [&] {
           return Format("{}: sample {}", batcher.name(), data.file.size() * data.samples_per_item);
         },
         [&] { data.file.Append(*item); });
+    magnitudes.push_back(quantize::MagnitudeOf(*item));
     if (options.quantize.progress)
       options.quantize.progress("reading", data.file.size(), samples.size().value_or(0));
   }
@@ -85,10 +136,11 @@ train::TrainingData ReadTrainingData(const Model& model, Dataset& samples,
   }
   for (std::string& warning : samples.warnings()) warnings.push_back(std::move(warning));
 
-  data.training = train::Random(options.quantize.seed, train::Random::Use::kHoldingOut, 0)
-                      .Permutation(data.file.size());
-  data.held_out.assign(data.training.end() - HeldOutCount(data.file.size()), data.training.end());
-  data.training.resize(data.training.size() - data.held_out.size());
+  if (const auto outliers = ShareItems(magnitudes, options.quantize.seed, data);
+      !outliers.empty()) {
+    warnings.push_back(
+        Format("{}: {}", batcher.name(), DescribeOutliers(outliers, data.samples_per_item)));
+  }
   if (!std::holds_alternative<std::monostate>(options.labels))
     ReadTrainingLabels(model, batcher, options, data, warnings);
   return data;

@@ -11,7 +11,10 @@
 // The samples that fine-tuning learns from, and those that it is judged on.
 namespace octavo {
 
-// Reads all samples and their labels, and holds a random few out.
+// Calibration takes the first so many training items.
+inline constexpr int64_t kCalibrationItems = 500;
+
+// Reads all samples and their labels, leaves outliers out, and holds a random few out.
 train::TrainingData ReadTrainingData(const Model& model, Dataset& samples,
                                      const FinetuneOptions& options,
                                      std::vector<std::string>& warnings);

@@ -119,7 +119,7 @@ std::vector<std::string> Statistics::DropOutliers() {
     const auto is_outlier = [&](const auto& entry) {
       return MagnitudeOf(entry.second)[part] >= limit;
     };
-    if (limit == INT32_MAX || std::ranges::all_of(kept, is_outlier)) continue;
+    if (limit == INT32_MAX || (!kept.empty() && std::ranges::all_of(kept, is_outlier))) continue;
     std::erase_if(kept, is_outlier);
     Cohort dropped;
     std::erase_if(cohorts, [&](const auto& entry) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/movement.h"
-
 namespace octavo::train {
 
 RoundedWeights::RoundedWeights(Engine& engine, const SimulatedLayer& layer, const Shape& shape,
@@ -13,7 +11,7 @@ RoundedWeights::RoundedWeights(Engine& engine, const SimulatedLayer& layer, cons
       log_steps_(engine.values(layer.log_steps)),
       log_step_gradient_(engine.gradient(layer.log_steps)),
       grid_(layer.grid),
-      stretch_(ops::AxesFrom(shape, log_steps_.size() == 1 ? 0 : grid_.axis + 1).count()),
+      stretch_(grid_.Stretch(shape, std::ssize(log_steps_))),
       kernels_(kernels),
       former_steps_(log_steps_.size()) {}
 

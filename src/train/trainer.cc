@@ -89,6 +89,25 @@ std::vector<Tensor> MakeShardTensors(std::span<const TensorView> form, int64_t i
   return tensors;
 }
 
+bool AreFiniteFloats(std::span<const std::byte> bytes) {
+  const std::span values(reinterpret_cast<const float*>(bytes.data()),
+                         bytes.size() / sizeof(float));
+  return quantize::FiniteRange(values).has_value();
+}
+
+// `saved` is empty, or laid out as Trainer::Variables does it.
+bool AreFiniteVariables(std::span<const std::byte> saved, Engine& engine, const Graph& graph) {
+  if (saved.empty()) return true;
+  for (const ValueId id : engine.variables()) {
+    const size_t size = engine.bytes(id).size();
+    if (graph.values[id].type.dtype == DataType::kFloat32 && !AreFiniteFloats(saved.first(size))) {
+      return false;
+    }
+    saved = saved.subspan(size);
+  }
+  return true;
+}
+
 }  // namespace
 
 Trainer::Trainer(const quantize::Draft& draft, const Graph& original, const TrainingData& data,
@@ -222,11 +241,13 @@ void Trainer::Step() {
   ++step_;
   loss_ += (1 - kLossDecay) * (loss - loss_);
   // Quantizers clamp, so a ruined model's loss often stays finite.
-  if (!(loss_ < 2 * starting_loss_ + objective_.ignorant_loss() / 2)) FailDiverged();
+  if (!(loss_ < 2 * starting_loss_ + objective_.ignorant_loss() / 2)) {
+    Fail("{}", DescribeDivergence());
+  }
   Update();
   if (step_ % steps_per_epoch() != 0) return;
   for (const ValueId id : TrainableValues(simulation_)) {
-    if (!quantize::FiniteRange(engine_.values(id))) FailDiverged();
+    if (!quantize::FiniteRange(engine_.values(id))) Fail("{}", DescribeDivergence());
   }
 }
 
@@ -244,11 +265,10 @@ void Trainer::Update() {
   }
 }
 
-void Trainer::FailDiverged() const {
-  Fail(
+std::string Trainer::DescribeDivergence() const {
+  return Format(
       "training diverged: by step {} the loss went from {:.3g} to {:.3g}. Try --learning-rate "
-      "{:.2g}, and "
-      "check that the data is prepared as the model expects",
+      "{:.2g}, and check that the data is prepared as the model expects",
       step_, starting_loss_, loss_,
       std::min(rate_ / 10, DefaultRate(draft_, data_, options_.optimizer)));
 }
@@ -287,6 +307,11 @@ void Trainer::Restore(const Checkpoint& checkpoint) {
       checkpoint.variables.size() != size || checkpoint.optimizer.size() != memory.size() ||
       checkpoint.kept_variables.size() != (checkpoint.kept_epoch > 0 ? size : 0)) {
     Fail("the checkpoint does not fit this run's variables. Delete it to start anew");
+  }
+  if (!AreFiniteVariables(checkpoint.variables, engine_, simulation_.graph()) ||
+      !AreFiniteVariables(checkpoint.kept_variables, engine_, simulation_.graph()) ||
+      !AreFiniteFloats(checkpoint.optimizer)) {
+    Fail("the checkpoint holds NaN or infinity. Delete it to start anew");
   }
   step_ = checkpoint.step;
   loss_ = checkpoint.loss;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "octavo/finetune.h"
@@ -51,6 +52,8 @@ class Trainer {
 
   // Throws, with advice, if the loss diverges.
   void Step();
+  // The message for that.
+  std::string DescribeDivergence() const;
 
   std::vector<std::byte> Variables();
   // The draft with what Variables gave at some time.
@@ -68,7 +71,6 @@ class Trainer {
   void LoadItem(int64_t place, int64_t item, std::span<Tensor> shard);
   double Judge(const Outcome& outcome);
   void Update();
-  [[noreturn]] void FailDiverged() const;
 
   const quantize::Draft& draft_;
   const TrainingData& data_;

@@ -1,5 +1,9 @@
 #include "octavo/finetune.h"
 
+#include <filesystem>
+#include <system_error>
+
+#include "base/error.h"
 #include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/option_values.h"
@@ -26,7 +30,21 @@ FinetuneResult FinetuneWithLog(const Model& model, const FinetuneArguments& argu
   return Finetune(model, samples, options);
 }
 
+// Neither file need exist yet, so it is their paths that are compared.
+void RequireSeparateCheckpoint(const FinetuneArguments& arguments) {
+  const auto resolved = [](const std::filesystem::path& path) {
+    std::error_code unusable;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, unusable), unusable);
+  };
+  const std::filesystem::path checkpoint = resolved(arguments.finetune.checkpoint);
+  if (!checkpoint.empty() && checkpoint == resolved(arguments.output)) {
+    Fail("{}: the model would overwrite the checkpoint; give --checkpoint and -o different files",
+         arguments.output.string());
+  }
+}
+
 void FinetuneCommand(const FinetuneArguments& arguments) {
+  RequireSeparateCheckpoint(arguments);
   FinetuneResult result = FinetuneWithLog(LoadForWriting(arguments), arguments);
   result.model.Save(arguments.output);
   const summary::Finetuning report{arguments.output.string(),
