@@ -57,7 +57,7 @@ std::array<float, 2> SampledSpan(const Interpolation& how, float position, float
   }
   // A position that should lie halfway may have been rounded off it.
   constexpr float kHalf = 0.5F + 1e-6F;
-  const bool below = how.filter == kFloor || (how.filter == kByDirection && scale >= 1);
+  const bool below = how.filter == kBelow || (how.filter == kByDirection && scale >= 1);
   const float nearest = how.filter == kRoundDown ? std::ceil(position - kHalf)
                         : how.filter == kRoundUp ? std::floor(position + kHalf)
                         : below                  ? std::floor(position)
