@@ -24,6 +24,8 @@ def cluster():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        # Workers would otherwise yield to any other program, and crawl on a busy machine.
+        patch.setenv("RAY_worker_niceness", "0")
         # Otherwise Ray replaces the loopback address with one that other machines can reach.
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
