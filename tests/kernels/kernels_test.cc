@@ -357,7 +357,8 @@ TEST(Kernels, NormalizedRows) {
     const auto term = [&] {
       return random.OneIn(3) ? kAbsent : random.Constant(random.Elements(kFloat, {length}));
     };
-    const auto output = [&](const OpDef& op, std::any attributes, std::vector<ValueId> operands) {
+    const auto output = [&](const OpDef& op, const std::any& attributes,
+                            const std::vector<ValueId>& operands) {
       const Quantization fine = Quantization::PerTensor(0x1p-17F, 0);
       if (dtype == kInt8) return random.Output(random.Add(op, attributes, operands, kInt16, fine));
       const ValueId reals = random.Add(op, attributes, operands, kFloat);
