@@ -20,6 +20,8 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.cc)))
 FUZZ_FLAGS ?= -max_total_time=600
+# Starts from one in this many seeds, since running them all takes minutes.
+FUZZ_SEED_STEP ?= 1
 
 VENV := build/venv
 DEMO := examples/fashion_mnist
@@ -87,7 +89,7 @@ sanitize: build-sanitize
 
 fuzz: build-sanitize deps-python
 	test -d $(TEST_FILES) || $(MAKE) test
-	$(VENV)/bin/python fuzz/seeds.py $(TEST_FILES) build/fuzz
+	$(VENV)/bin/python fuzz/seeds.py $(TEST_FILES) build/fuzz $(FUZZ_SEED_STEP)
 	printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(JOBS) -I {} fuzz/run {} $(FUZZ_FLAGS)
 
 threads: deps-sanitize

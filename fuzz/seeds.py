@@ -1,13 +1,14 @@
 """Makes a corpus for each fuzz target, from the tests' own generators.
 
-    seeds.py FILES CORPORA
+    seeds.py FILES CORPORA [STEP]
 
 FILES is the folder that pytest left its files in (--basetemp). One folder for each target is
-filled under CORPORA.
+filled under CORPORA. With STEP, it gets only one in that many of its seeds.
 """
 
 import hashlib
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -59,12 +60,17 @@ def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
             yield path.suffix.lower(), path.read_bytes()
 
 
-def main(files: Path, corpora: Path) -> None:
-    for extension, content in seeds(files):
+def main(files: str, corpora: str, step: str = "1") -> None:
+    counts: Counter[str] = Counter()
+    for extension, content in seeds(Path(files)):
         for target in TARGETS.get(extension, ["data"]):
-            (corpora / target).mkdir(parents=True, exist_ok=True)
-            (corpora / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
+            counts[target] += 1
+            if (counts[target] - 1) % int(step) != 0:
+                continue
+            folder = Path(corpora, target)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*sys.argv[1:])
