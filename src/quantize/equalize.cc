@@ -16,9 +16,7 @@ namespace octavo::quantize {
 namespace {
 
 constexpr float kLargestChannelFactor = 4096;
-// A factor at a border costs time, and so must cut the noise to this share.
-constexpr float kWorthBorderFactor = 0.25F;
-// Making a new border costs more.
+// A new border costs time, and so must cut the noise to this share.
 constexpr float kWorthFloatFunction = 0.04F;
 
 // How far each channel can grow within its tensor's extremes.
@@ -244,7 +242,7 @@ std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& 
   return precisions;
 }
 
-std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan,
+std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan, float share,
                                             std::vector<ChannelRanges>& extremes) {
   const std::vector<int> producers = FindProducers(graph);
   std::vector<bool> read_as_integer(graph.values.size());
@@ -265,7 +263,7 @@ std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan,
     return !in_family[id] &&
            std::ssize(extremes[id]) ==
                weights[is_result ? ChannelAxis(layer) : weights.rank() - 1] &&
-           HasUnevenChannels(extremes[id], kWorthBorderFactor);
+           HasUnevenChannels(extremes[id], share);
   };
 
   std::vector<NodePrecision> precisions;

@@ -22,9 +22,10 @@ void AllowForUnseenValues(ChannelRanges& channels, const ChannelRanges& of_a_par
 std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& plan,
                                                 const std::vector<ChannelRanges>& extremes);
 
-// Where a float node borders on a layer and the channels between them differ greatly, adds a float
-// MUL by ones for Equalize to work with. Returns the precisions for the new list of nodes.
-std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan,
+// Where a float node borders on a layer, and even channels would cut the noise between them to
+// `share` of it, adds a float MUL by ones for Equalize to work with. Returns the precisions for the
+// new list of nodes.
+std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan, float share,
                                             std::vector<ChannelRanges>& extremes);
 
 // Returns whether anything changed. The function stays the same, but that a channel enlarged by f

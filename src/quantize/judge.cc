@@ -17,10 +17,10 @@ double FiniteDistance(std::span<const float> expected, std::span<const float> ac
   return std::isnan(sum) ? INFINITY : std::sqrt(sum);
 }
 
-// The outputs of the first held-out samples, up to a limit on their size.
-std::vector<Sample> ExpectedOutputs(const Draft& draft, const RunOptions& options) {
+// The outputs of the first samples, up to a limit on their size.
+std::vector<Sample> ExpectedOutputs(const Draft& draft, std::span<const Sample> samples,
+                                    const RunOptions& options) {
   constexpr size_t kMostBytes = 128 << 20;
-  const std::span<const Sample> samples = draft.held_out_samples();
   if (samples.empty()) return {};
   const std::vector<Sample> first = RunSamples(draft.graph, samples.first(1), options);
   size_t bytes = 1;
@@ -31,8 +31,11 @@ std::vector<Sample> ExpectedOutputs(const Draft& draft, const RunOptions& option
 
 }  // namespace
 
-Judge::Judge(const Draft& first, const RunOptions& options)
-    : options_(options), expected_(ExpectedOutputs(first, options)), errors_(Errors(first)) {}
+Judge::Judge(const Draft& first, std::span<const Sample> samples, const RunOptions& options)
+    : options_(options),
+      samples_(samples),
+      expected_(ExpectedOutputs(first, samples, options)),
+      errors_(Errors(first)) {}
 
 bool Judge::Accepts(const Draft& draft) {
   const std::vector<double> errors = Errors(draft);
@@ -48,9 +51,8 @@ bool Judge::Accepts(const Draft& draft) {
 // Distances are summed and not their squares, which would leave the verdict to one or two samples.
 std::vector<double> Judge::Errors(const Draft& draft) const {
   const EncodedDraft encoded = WithFloatIo(EncodeDraft(draft));
-  const std::vector<Sample> actual =
-      RunSamples(Rewrite(encoded.graph, encoded.parameters),
-                 draft.held_out_samples().first(expected_.size()), options_);
+  const std::vector<Sample> actual = RunSamples(Rewrite(encoded.graph, encoded.parameters),
+                                                samples_.first(expected_.size()), options_);
   std::vector<double> errors(draft.graph.outputs.size());
   for (size_t sample = 0; sample < actual.size(); ++sample) {
     for (size_t output = 0; output < errors.size(); ++output) {

@@ -12,6 +12,9 @@ namespace octavo::quantize {
 namespace {
 
 constexpr size_t kSamplesPerHeldOut = 4;
+// A factor at a border costs time, and so must cut the noise to this share.
+constexpr float kWorthBorderFactor = 0.25F;
+constexpr float kWorthBorderFactorAtBest = 0.9F;
 
 // All of a draft but its samples.
 void SetGraph(Draft& draft, Graph graph, std::vector<NodePrecision> precisions,
@@ -22,12 +25,17 @@ void SetGraph(Draft& draft, Graph graph, std::vector<NodePrecision> precisions,
   draft.layers.assign(draft.graph.nodes.size(), {});
 }
 
+std::vector<ChannelRanges> ExtremesOn(const Graph& graph, std::span<const Sample> samples,
+                                      const RunOptions& options) {
+  Calibrator calibrator(graph, Reals(graph, graph.inputs), options);
+  for (const Sample& sample : samples) calibrator.Add(ViewsOfSample(sample));
+  return calibrator.TakeStatistics().Extremes();
+}
+
 std::vector<ChannelRanges> WithRoomToGrow(const Draft& draft, std::vector<ChannelRanges> extremes,
                                           const RunOptions& options) {
-  Calibrator calibrator(draft.graph, Reals(draft.graph, draft.graph.inputs), options);
-  for (const Sample& sample : draft.fitting_samples().first(draft.held_out))
-    calibrator.Add(ViewsOfSample(sample));
-  const std::vector<ChannelRanges> of_a_part = calibrator.TakeStatistics().Extremes();
+  const std::vector<ChannelRanges> of_a_part =
+      ExtremesOn(draft.graph, draft.fitting_samples().first(draft.held_out), options);
   for (size_t id = 0; id < extremes.size(); ++id) AllowForUnseenValues(extremes[id], of_a_part[id]);
   return extremes;
 }
@@ -38,7 +46,8 @@ void TryEqualizing(Draft& draft, const std::vector<ChannelRanges>& extremes, Jud
   std::vector<ChannelRanges> equalized = WithRoomToGrow(draft, extremes, options.run);
   const Plan bordered =
       MakePlan(graph, FloatUnevenFunctions(graph, draft.plan, equalized), options);
-  const std::vector<NodePrecision> precisions = AddBorderFactors(graph, bordered, equalized);
+  const std::vector<NodePrecision> precisions =
+      AddBorderFactors(graph, bordered, kWorthBorderFactor, equalized);
   if (!Equalize(graph, MakePlan(graph, precisions, options), equalized)) return;
   Graph original = draft.graph;
   std::vector<NodePrecision> original_precisions = draft.plan.precisions;
@@ -62,7 +71,7 @@ Draft MakeDraft(Graph graph, Statistics&& statistics, const QuantizeOptions& opt
   const auto report = [&](int64_t done) {
     if (options.progress) options.progress("choosing ranges", done, 3);
   };
-  Judge judge(draft, options.run);
+  Judge judge(draft, draft.held_out_samples(), options.run);
   report(1);
   TryEqualizing(draft, extremes, judge, options);
   report(2);
@@ -71,6 +80,20 @@ Draft MakeDraft(Graph graph, Statistics&& statistics, const QuantizeOptions& opt
   report(3);
   TuneLayers(draft, options);
   if (!judge.Accepts(draft)) draft.layers.assign(draft.layers.size(), {});
+  return draft;
+}
+
+std::optional<Draft> Rebalanced(Draft draft, std::span<const Sample> samples,
+                                const QuantizeOptions& options) {
+  Graph graph = draft.graph;
+  std::vector<ChannelRanges> extremes = ExtremesOn(graph, samples, options.run);
+  extremes.resize(graph.values.size());
+  const std::vector<NodePrecision> precisions =
+      AddBorderFactors(graph, draft.plan, kWorthBorderFactorAtBest, extremes);
+  if (!Equalize(graph, MakePlan(graph, precisions, options), extremes)) return std::nullopt;
+  SetGraph(draft, std::move(graph), precisions, extremes, options);
+  draft.ranges = ChooseRanges(draft, options);
+  TuneLayers(draft, options);
   return draft;
 }
 

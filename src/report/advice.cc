@@ -110,8 +110,9 @@ class Adviser {
       AdviseOnClipping();
       AdviseOnScales();
       AdviseOnLayers();
-      Suggest("Learning the rounding takes minutes, and costs nothing when the model runs.",
-              " --effort best" + RaisedAlready());
+      Suggest(
+          "Searching the ranges and learning the rounding takes minutes, and needs no more bits.",
+          " --effort best" + RaisedAlready());
       const double target = std::ceil(std::max(findings_.sqnr_db() + kWorthwhileGain, kModestSqnr));
       Suggest(Format("Let the quantizer find the fewest layers to raise for {} dB.", target),
               Format(" --min-sqnr {}", target));

@@ -10,6 +10,8 @@ namespace {
 
 // An image moves by up to this fraction of its size.
 constexpr int64_t kSizePerShift = 8;
+// The share of images that have a second one blended in.
+constexpr float kMixedShare = 0.5;
 
 // Past an edge the image is mirrored.
 int64_t Reflected(int64_t position, int64_t size) {
@@ -33,7 +35,15 @@ Augmentation::Augmentation(const Shape& shape, const data::ImageAxes& axes)
       width_(shape[axes.width]),
       depth_(ops::AxesFrom(shape, axes.width + 1).count()) {}
 
-void Augmentation::AddVariant(Random& random, const float* image, float share,
+void Augmentation::MakeVariant(Random& random, const float* image,
+                               FunctionRef<const float*()> other, float* result) const {
+  std::fill_n(result, planes_ * height_ * width_ * depth_, 0.0F);
+  const float share = random.Fraction() < kMixedShare ? random.Fraction() / 2 : 0;
+  AddShifted(random, image, 1 - share, result);
+  if (share > 0) AddShifted(random, other(), share, result);
+}
+
+void Augmentation::AddShifted(Random& random, const float* image, float share,
                               float* result) const {
   const auto shift = [&](int64_t size) {
     return random.Below(2 * (size / kSizePerShift) + 1) - size / kSizePerShift;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "base/function_ref.h"
 #include "data/input_shape.h"
 #include "octavo/tensor.h"
 #include "train/random.h"
@@ -17,7 +18,11 @@ class Augmentation {
   static std::optional<Augmentation> For(std::span<const TensorView> form);
 
   // Shifts an image, and may mirror it, into `result` with the weight `share`.
-  void AddVariant(Random& random, const float* image, float share, float* result) const;
+  void AddShifted(Random& random, const float* image, float share, float* result) const;
+  // The same, and may blend in a second. `other` is asked for that only when
+  // the first is no longer needed.
+  void MakeVariant(Random& random, const float* image, FunctionRef<const float*()> other,
+                   float* result) const;
 
  private:
   Augmentation(const Shape& shape, const data::ImageAxes& axes);

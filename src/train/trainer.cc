@@ -21,8 +21,6 @@ constexpr double kLossDecay = 0.95;
 // The loss's curvature along a weight is about this times a sample's squared gradient over its
 // loss.
 constexpr double kDampening = 4;
-// The share of images that have a second one blended in.
-constexpr float kMixedShare = 0.5;
 
 // The optimizer's units for the logarithm of a step, and for a bias as a share of its result's
 // range.
@@ -218,14 +216,11 @@ void Trainer::LoadItem(int64_t place, int64_t item, std::span<Tensor> shard) {
       data_.file.Read(item, input, target(input));
     return;
   }
-  auto* image = reinterpret_cast<float*>(target(0));
-  std::fill_n(image, data_.file.form()[0].shape.count(), 0.0F);
-  const float share = random.Fraction() < kMixedShare ? random.Fraction() / 2 : 0;
-  augmentation_->AddVariant(random, data_.file.Read(item)[0].values<float>().data(), 1 - share,
-                            image);
-  if (share == 0) return;
-  const int64_t other = data_.training[random.Below(std::ssize(data_.training))];
-  augmentation_->AddVariant(random, data_.file.Read(other)[0].values<float>().data(), share, image);
+  const auto read = [&](int64_t index) { return data_.file.Read(index)[0].values<float>().data(); };
+  augmentation_->MakeVariant(
+      random, read(item),
+      [&] { return read(data_.training[random.Below(std::ssize(data_.training))]); },
+      reinterpret_cast<float*>(target(0)));
 }
 
 double Trainer::Judge(const Outcome& outcome) {

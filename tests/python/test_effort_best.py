@@ -60,3 +60,33 @@ def test_needs_samples_to_hold_out():
     with pytest.warns(UserWarning, match="too few samples"):
         best = octavo.quantize(network(), samples(3), effort="best")
     assert best.to_bytes() == octavo.quantize(network(), samples(3)).to_bytes()
+
+
+def convolutions():
+    """The channels of the result differ in size, but too little for the default to balance them."""
+    random = np.random.default_rng(0)
+    graph = Graph()
+    window = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+    x = graph.add("Conv2D", graph.input([1, 8, 8, 2]), random.normal(size=(3, 3, 2, 4)), **window)
+    x = graph.add("Relu", x)
+    x = graph.add("DepthwiseConv2dNative", x, random.normal(size=(3, 3, 4, 1)), **window)
+    graph.add("Conv2D", x, random.normal(size=(1, 1, 4, 4)) * [1, 1, 0.5, 0.3], **window)
+    return b"".join(graph.nodes)
+
+
+@pytest.mark.parametrize("options", [{}, {"activations": "uint8", "per_tensor": True}])
+def test_improves_convolutions_with_any_number_of_threads(options):
+    model = convolutions()
+    images = np.random.default_rng(1).uniform(-1, 1, (500, 8, 8, 2)).astype(np.float32)
+
+    def error(quantized):
+        exact = octavo.load(model)
+        misses = [exact.run([x[None]])[0] - quantized.run([x[None]])[0] for x in images[200:]]
+        return np.square(misses).mean()
+
+    one, two = (
+        octavo.quantize(model, images[:200], effort="best", threads=threads, **options)
+        for threads in (1, 2)
+    )
+    assert error(one) < 0.95 * error(octavo.quantize(model, images[:200], **options))
+    assert one.to_bytes() == two.to_bytes()

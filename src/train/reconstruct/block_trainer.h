@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -13,14 +12,6 @@
 
 namespace octavo::train {
 
-// What a block gets for one sample, and what it should make of that.
-struct Lesson {
-  Shard inputs;
-  std::vector<TensorView> targets;
-};
-
-inline constexpr int64_t kLessonsInBatch = 16;
-
 struct BlockLayer {
   SimulatedLayer layer;
   // About one 8-bit step of its result, which its bias is measured in.
@@ -31,36 +22,36 @@ struct BlockLayer {
 struct BlockVariables {
   std::vector<BlockLayer> layers;
   std::vector<ValueId> log_steps;
-  // Otherwise the weights keep their codes, and only their steps change.
-  bool learns_rounding = true;
 };
 
-// Brings a block's results closer to the targets, by their squared distance.
+// Adam's rates. Codes and biases are measured in steps, and the logarithms of steps are relative.
+struct BlockRates {
+  float code = 0;
+  float bias = 0;
+  float range = 0;
+  // How far the largest code moves with its step.
+  float weight_step = 0;
+};
+
+// Learns the codes, steps and biases of a block's layers, and its ranges.
 class BlockTrainer {
  public:
-  // Throws if a gradient would have to pass an operator that has none. The lessons must stay.
-  BlockTrainer(Graph block, BlockVariables variables, std::span<const Lesson> lessons,
+  // Throws if a gradient would have to pass an operator that has none.
+  BlockTrainer(Graph block, BlockVariables variables, const Shard& example,
                const RunOptions& options);
 
-  // The block with new data for its variables. `on_step` is called after each step.
-  Graph Train(int64_t steps, uint64_t seed, FunctionRef<void()> on_step) &&;
+  // The block with new data for its variables. `teach` makes the engine take a step on a batch.
+  Graph Train(int64_t steps, const BlockRates& rates, FunctionRef<void(Engine&)> teach) &&;
 
  private:
-  void AddToOptimizer(Optimizer& optimizer);
-  void ComputeGradients(std::span<const size_t> batch);
+  void AddToOptimizer(Optimizer& optimizer, const BlockRates& rates);
   void WriteWeights();
 
   Graph block_;
   BlockVariables variables_;
-  std::span<const Lesson> lessons_;
   RunOptions options_;
   Engine engine_;
   std::vector<SoftWeights> weights_;
-  float loss_scale_;
 };
-
-// The sum of the squared differences between two lists of tensors, where the targets are finite
-// floats.
-double SquaredDistance(std::span<const TensorView> results, std::span<const TensorView> targets);
 
 }  // namespace octavo::train
