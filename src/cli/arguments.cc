@@ -15,6 +15,11 @@ void AddModel(Command& command, Arguments& arguments) {
   command.Flag("--json", "Print the results as JSON", arguments.json);
 }
 
+void AddModelOutput(Command& command, Arguments& arguments) {
+  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
+      .Required();
+}
+
 void AddSignature(Command& command, Arguments& arguments) {
   command.Text("--signature", "NAME", "Use this entry point, with its names and order",
                [&](const std::string& name) { arguments.selection.signature = name; });

@@ -25,6 +25,7 @@ struct Arguments {
 };
 
 void AddModel(Command& command, Arguments& arguments);
+void AddModelOutput(Command& command, Arguments& arguments);
 void AddSignature(Command& command, Arguments& arguments);
 void AddInputFiles(Command& command, const std::string& help, Arguments& arguments);
 void AddData(Command& command, Arguments& arguments, bool required = true);

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "ops/evaluate.h"
 #include "passes/integer_groups.h"
-#include "passes/stored_constants.h"
 
 namespace octavo {
 

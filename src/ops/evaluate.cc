@@ -14,9 +14,7 @@
 namespace octavo {
 namespace {
 
-bool IsScaled(const TensorType* type) {
-  return type != nullptr && kQuantized.contains(type->dtype) && !type->quantization.empty();
-}
+bool IsPresentAndScaled(const TensorType* type) { return type != nullptr && IsScaled(*type); }
 
 // `type_at(i)` gives the types of the node's operands and then of its results, or null.
 bool GoesThroughFloats(const Node& node, FunctionRef<const TensorType*(size_t)> type_at) {
@@ -31,7 +29,7 @@ bool GoesThroughFloats(const Node& node, FunctionRef<const TensorType*(size_t)> 
   bool all_alike = true;
   for (size_t i = 0; i < node.inputs.size() + node.outputs.size(); ++i) {
     const TensorType* type = type_at(i);
-    if (!IsScaled(type)) {
+    if (!IsPresentAndScaled(type)) {
       all_alike = all_alike && (type == nullptr || type->dtype != DataType::kFloat32);
       continue;
     }
@@ -51,7 +49,7 @@ void InferInFloat(Graph& graph, const Node& node) {
     for (ValueId& id : *ids) {
       if (id == kAbsent) continue;
       Value value = graph.values[id];
-      if (IsScaled(&value.type)) {
+      if (IsScaled(value.type)) {
         if (value.type.quantization.per_channel()) {
           Fail("{} has a scale for each channel, but must have one", Quoted(value.name));
         }
@@ -77,7 +75,7 @@ std::span<BasicOperand<Byte>> FloatTwins(std::span<const BasicOperand<Byte>> ten
   const auto types = call.Scratch<TensorType>(std::ssize(tensors));
   for (size_t i = 0; i < tensors.size(); ++i) {
     twins[i] = tensors[i];
-    if (!IsScaled(tensors[i].type)) continue;
+    if (!IsPresentAndScaled(tensors[i].type)) continue;
     twins[i].type =
         std::construct_at(&types[i], TensorType{DataType::kFloat32, tensors[i].shape()});
     twins[i].data = call.Scratch<std::byte>(types[i].byte_size()).data();
@@ -86,6 +84,10 @@ std::span<BasicOperand<Byte>> FloatTwins(std::span<const BasicOperand<Byte>> ten
 }
 
 }  // namespace
+
+bool IsScaled(const TensorType& type) {
+  return kQuantized.contains(type.dtype) && !type.quantization.empty();
+}
 
 bool ComputesInFloat(const Graph& graph, const Node& node) {
   return GoesThroughFloats(node, [&](size_t i) {
@@ -115,13 +117,13 @@ void RunReference(const Node& node, std::span<const Operand> operands,
   const std::span<Operand> real_operands = FloatTwins(operands, call);
   const std::span<Result> real_results = FloatTwins(results, call);
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (!IsScaled(operands[i].type)) continue;
+    if (!IsPresentAndScaled(operands[i].type)) continue;
     const Result reals{real_operands[i].type, const_cast<std::byte*>(real_operands[i].data)};
     ops::Dequantize(operands[i], reals.values<float>());
   }
   node.op->reference(node, call.With(real_operands, real_results));
   for (size_t i = 0; i < results.size(); ++i) {
-    if (IsScaled(results[i].type))
+    if (IsPresentAndScaled(results[i].type))
       ops::QuantizeReals(real_results[i].values<float>(), results[i], node.rounding);
   }
 }

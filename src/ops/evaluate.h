@@ -8,6 +8,9 @@
 // Applies an operator's definition to a node, under that node's rounding rule.
 namespace octavo {
 
+// Whether a tensor is int8, uint8 or int16, and has a scale.
+bool IsScaled(const TensorType& type);
+
 // Whether a node stands for dequantizing its operands, computing in float32 and quantizing. With
 // Rounding::kHalfEven all nodes on quantized tensors do, but for products, conversions, and those
 // that only move values between tensors of one scale.

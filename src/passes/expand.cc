@@ -171,16 +171,13 @@ bool ExpandThroughFloats(Expansion& expansion, const Node& node) {
   if (node.op->pointwise || node.op == &ops::kAdd || node.op == &ops::kSub ||
       node.op == &ops::kMul || node.outputs.size() != 1)
     return false;
-  const auto is_scaled = [](const Value& value) {
-    return kQuantized.contains(value.type.dtype) && !value.type.quantization.empty();
-  };
   const Value reals{.type = {DataType::kFloat32}};
   std::vector<ValueId> operands = node.inputs;
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (!node.has_input(i) || !is_scaled(expansion.Operand(i))) continue;
+    if (!node.has_input(i) || !IsScaled(expansion.Operand(i).type)) continue;
     operands[i] = expansion.Then(ops::kDequantize, NoAttributes{}, {operands[i]}, reals);
   }
-  if (is_scaled(expansion.Result())) {
+  if (IsScaled(expansion.Result().type)) {
     expansion.Finally(ops::kQuantize, NoAttributes{},
                       {expansion.Then(*node.op, node.attributes, operands, reals)});
   } else {

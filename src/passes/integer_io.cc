@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/conversion.h"
-#include "passes/stored_constants.h"
+#include "ops/evaluate.h"
 
 namespace octavo {
 

@@ -7,14 +7,11 @@
 
 #include "ops/activation.h"
 #include "ops/conversion.h"
+#include "ops/evaluate.h"
 #include "ops/movement.h"
 #include "ops/strided_copy.h"
 
 namespace octavo {
-
-bool IsScaled(const TensorType& type) {
-  return kQuantized.contains(type.dtype) && !type.quantization.empty();
-}
 
 bool Saturates(Bounds<float> real, const TensorType& type) {
   const Bounds<int32_t> stored = ops::StoredBounds(real, type);

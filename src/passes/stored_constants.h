@@ -9,9 +9,6 @@
 // Works on the scales and constants of integer nodes.
 namespace octavo {
 
-// Whether a tensor is int8, uint8 or int16, and has a scale.
-bool IsScaled(const TensorType& type);
-
 // Whether a scaled tensor's range lies within these bounds, so that clamping to them changes
 // nothing.
 bool Saturates(Bounds<float> real, const TensorType& type);

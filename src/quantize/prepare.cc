@@ -11,6 +11,7 @@
 #include "formats/onnx/writer.h"
 #include "formats/tflite/writer.h"
 #include "ops/conversion.h"
+#include "ops/evaluate.h"
 #include "ops/pool.h"
 #include "ops/reduction.h"
 #include "ops/unsupported.h"
@@ -22,15 +23,11 @@
 namespace octavo::quantize {
 namespace {
 
-bool IsQuantized(const Value& value) {
-  return kQuantized.contains(value.type.dtype) && !value.type.quantization.empty();
-}
-
 // A dynamic-range layer: float data with quantized weights.
 bool IsHybrid(const Graph& graph, const Node& node) {
   return node.op->scales != ScaleRule::kFloatOnly && node.op->scales != ScaleRule::kShared &&
          node.has_input(0) && graph.values[node.inputs[0]].type.dtype == DataType::kFloat32 &&
-         node.has_input(kWeightsSlot) && IsQuantized(graph.values[node.inputs[kWeightsSlot]]);
+         node.has_input(kWeightsSlot) && IsScaled(graph.values[node.inputs[kWeightsSlot]].type);
 }
 
 void DequantizeHybridWeights(Graph& graph) {
@@ -126,7 +123,7 @@ void RequireQuantizable(Graph graph) {
     // Dynamic-range models also look rows up in quantized tables.
     if (node.op == &ops::kQuantize || node.op->scales == ScaleRule::kShared) continue;
     for (const ValueId id : node.outputs) {
-      if (!IsQuantized(graph.values[id])) continue;
+      if (!IsScaled(graph.values[id].type)) continue;
       Fail("the model is already quantized: {} computes in {}. Start from its float form",
            Describe(graph, node), ToString(graph.values[id].type.dtype));
     }

@@ -26,15 +26,11 @@ Lowering::Lowering(const Graph& graph, const kernels::KernelSet& kernels, int th
       threads_(threads),
       budget_(budget),
       readers_(CountReaders(graph)),
-      producers_(graph.values.size()) {
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.outputs) producers_[id] = &node;
-  }
-}
+      producers_(FindProducers(graph)) {}
 
 const Node* Lowering::Fusible(ValueId id) const {
-  const Node* producer = producers_[id];
-  if (producer == nullptr || readers_[id] != 1) return nullptr;
+  if (producers_[id] < 0 || readers_[id] != 1) return nullptr;
+  const Node* producer = &graph_.nodes[producers_[id]];
   // A fused node runs later than it would have, and state may change in between.
   const auto is_state = [&](ValueId input) { return input != kAbsent && value(input).is_state; };
   return std::ranges::any_of(producer->inputs, is_state) ? nullptr : producer;

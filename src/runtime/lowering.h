@@ -59,7 +59,7 @@ class Lowering {
   int threads_;
   MemoryBudget& budget_;
   std::vector<int> readers_;
-  std::vector<const Node*> producers_;
+  std::vector<int> producers_;
   // What is left of the block that Allocate takes from, and that block's whole size.
   mutable AlignedBuffer block_;
   mutable uint64_t block_bytes_ = 0;

@@ -39,8 +39,7 @@ void AddConvert(CLI::App& program) {
                   "  octavo convert with_fake_quant.pb --data samples.npy -o model_int.tflite");
   auto& arguments = command.Runs(ConvertCommand);
   AddModel(command, arguments);
-  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
-      .Required();
+  AddModelOutput(command, arguments);
   AddIoType(command, arguments.io);
   AddIoLayout(command, arguments.io_layout);
   command.Group("For tensors without a learned range");

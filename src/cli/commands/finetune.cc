@@ -82,8 +82,7 @@ void AddFinetune(CLI::App& program) {
       "out.tflite");
   auto& arguments = command.Runs(FinetuneCommand);
   AddModel(command, arguments);
-  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
-      .Required();
+  AddModelOutput(command, arguments);
   AddData(command, arguments);
   AddLabels(command,
             "A .npy, IDX or CSV file, or DATA if it has a folder for each class (default: none)",

@@ -78,8 +78,7 @@ void AddQuantize(CLI::App& program) {
       "  octavo quantize model.tflite --data photos/ --mean 127.5 --std 127.5 -o out.tflite");
   auto& arguments = command.Runs(QuantizeCommand);
   AddModel(command, arguments);
-  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
-      .Required();
+  AddModelOutput(command, arguments);
   AddData(command, arguments);
   AddResultForm(command, arguments.quantize);
   AddMethod(command, arguments.quantize);

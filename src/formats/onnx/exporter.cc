@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "formats/onnx/channels_first.h"
 #include "ops/conversion.h"
+#include "ops/evaluate.h"
 #include "ops/movement.h"
 #include "passes/clamps.h"
 #include "passes/families.h"

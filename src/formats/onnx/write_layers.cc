@@ -9,6 +9,7 @@
 #include "formats/onnx/exporter.h"
 #include "ops/batch_matmul.h"
 #include "ops/convolution.h"
+#include "ops/evaluate.h"
 #include "ops/fully_connected.h"
 #include "ops/interpolation.h"
 #include "ops/normalization.h"

@@ -16,7 +16,6 @@
 #include "passes/prune.h"
 #include "passes/rewriter.h"
 #include "passes/specialize.h"
-#include "passes/stored_constants.h"
 
 namespace octavo::onnx {
 namespace {
