@@ -44,11 +44,32 @@ struct ByteOutput {
   int64_t output_stride;
 };
 
+// output[r][c] = clamp(float(sums[r][c]) * factors[c] + bias[c]), for any number of channels.
+struct RealOutput {
+  const int32_t* sums;
+  int64_t sum_stride;
+  // Each sum is the exact total of so many parts, which lie this many elements apart.
+  int64_t parts;
+  int64_t part_stride;
+  int64_t rows;
+  int64_t channels;
+  // Whole vectors, in the order of the sums.
+  const float* factors;
+  const float* bias;
+  // The sums are two vectors in the order of PairedChannel.
+  bool paired;
+  float lowest;
+  float highest;
+  float* output;
+  int64_t output_stride;
+};
+
 struct OutputKernels {
   void (*bytes)(const ByteOutput&);
   // The same for one row of any number of channels, in order. The sums, mantissas and exponents
   // must be readable up to a multiple of four vectors.
   void (*byte_row)(const ByteOutput&);
+  void (*reals)(const RealOutput&);
   // Copies `rows` rows of `channels` floats. Strides count elements.
   void (*floats)(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
                  float* output, int64_t output_stride);

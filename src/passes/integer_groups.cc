@@ -46,6 +46,10 @@ class GroupFuser : Editor {
 
   void Run() {
     Rebuild([&](Node& node) { return IsSound(node) && Rewrite(node); });
+    PruneNodes(graph_);
+    Rebuild([&](const Node& node) {
+      return SumsProducts(node) && IsSound(node) && GiveRealResults(node);
+    });
   }
 
  private:
@@ -367,14 +371,38 @@ class GroupFuser : Editor {
     const ValueId real = node.outputs[0];
     node.outputs = {AddStored(real, like)};
     node.rounding = Rounding::kHalfEven;
-    try {
-      InferNode(graph_, node);
-    } catch (const Error&) {
-      return kAbsent;
-    }
-    if (bias != kAbsent && !SetBias(node, bias, like)) return kAbsent;
+    if (!PassesChecks(node) || (bias != kAbsent && !SetBias(node, bias, like))) return kAbsent;
     Append(node);
     return node.outputs[0];
+  }
+
+  // A product that no QUANTIZE took still sums the codes of its operands, and scales each sum.
+  bool GiveRealResults(Node node) {
+    for (const size_t slot : {size_t{0}, kWeightsSlot}) {
+      node.inputs[slot] = Stored(node.inputs[slot]);
+      if (!node.has_input(slot)) return false;
+    }
+    const Quantization steps =
+        SumSteps(type(node.inputs[0]), type(node.inputs[kWeightsSlot]).quantization);
+    if (!std::ranges::all_of(steps.scales, [](float step) { return std::isfinite(step); })) {
+      return false;
+    }
+    const ValueId real = node.outputs[0];
+    node.outputs = {AddLike(real, {})};
+    node.rounding = Rounding::kHalfEven;
+    if (!PassesChecks(node)) return false;
+    node.outputs = {real};
+    Append(std::move(node));
+    return true;
+  }
+
+  bool PassesChecks(const Node& node) {
+    try {
+      InferNode(graph_, node);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
   }
 
   void RequireScalesPerOutput(const Node& node) const {

@@ -59,7 +59,7 @@ ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, Valu
   const int64_t channels = shape[axis];
   const auto alike = [&] { return random.MayMixWith(image.dtype); };
   const DataType weight_type = image.dtype == kInt16 ? kInt8 : alike();
-  const DataType result_type = alike();
+  const DataType result_type = random.MayGiveReals(alike());
   // Small weights take other paths than large ones.
   const auto spread = random.Pick<int32_t>({128, 128, 72, 20, 1});
   Quantization scales = random.AnyQuantization(weight_type, random.Scale(0.002, 0.01));
@@ -76,7 +76,7 @@ ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, Valu
 
   const double depth = static_cast<double>(shape.count()) / static_cast<double>(channels);
   const double typical = std::sqrt(depth) * spread * (image.dtype == kInt16 ? 256 * 64 : 64);
-  const DataType bias_type = image.dtype == kFloat   ? kFloat
+  const DataType bias_type = result_type == kFloat   ? kFloat
                              : image.dtype == kInt16 ? DataType::kInt64
                                                      : DataType::kInt32;
   const auto reach = static_cast<int32_t>(typical);
@@ -161,7 +161,8 @@ TEST(Kernels, FullyConnected) {
     random.Output(AddLayer(random, ops::kFullyConnected,
                            ops::FullyConnected{random.AnyActivation()}, input,
                            {random.Between(1, 80), depth}));
-    if (random.rounding == Rounding::kHalfEven && kEightBit.contains(dtype) && random.OneIn(3)) {
+    if (random.rounding == Rounding::kHalfEven &&
+        kEightBit.contains(random.graph.values.back().type.dtype) && random.OneIn(3)) {
       random.graph.values.back().type = {DataType::kInt32};
     }
   });
@@ -203,8 +204,9 @@ TEST(Kernels, MatrixProduct) {
     };
     const ValueId left = operand(product.transpose_left, false);
     const ValueId right = operand(!product.transpose_right, random.OneIn(3));
-    random.Output(random.Add(ops::kBatchMatMul, product, {left, right}, dtype,
-                             random.AnyQuantization(dtype, random.Scale(0.5, 4))));
+    const DataType result = random.MayGiveReals(dtype);
+    random.Output(random.Add(ops::kBatchMatMul, product, {left, right}, result,
+                             random.AnyQuantization(result, random.Scale(0.5, 4))));
   });
   EXPECT_TRUE(used.contains("BATCH_MATMUL") && used.contains("FULLY_CONNECTED"));
   EXPECT_FALSE(used.contains("reference"));
@@ -212,7 +214,7 @@ TEST(Kernels, MatrixProduct) {
 
 TEST(Kernels, LayerWithPadBeforeAndElementwiseAfter) {
   const auto used = ExpectKernelsMatchReference(40, [](RandomGraph& random) {
-    const DataType dtype = AnyType(random);
+    DataType dtype = AnyType(random);
     const Shape shape = {random.Between(1, 2), random.Between(3, 9), random.Between(3, 9), 12};
     const std::vector<int64_t> pads = {0,
                                        0,
@@ -230,6 +232,7 @@ TEST(Kernels, LayerWithPadBeforeAndElementwiseAfter) {
     const int64_t size = random.Pick<int64_t>({1, 3});
     const ValueId layer =
         AddLayer(random, ops::kConv2D, ops::Convolution{}, padded, {channels, size, size, 12});
+    dtype = random.type(layer).dtype;
     const ValueId bypass =
         random.AnyInput(dtype, {shape[0], shape[1] + pads[2] + pads[3] - size + 1,
                                 shape[2] + pads[4] + pads[5] - size + 1, channels});

@@ -35,6 +35,10 @@ class RandomGraph : public GraphBuilder {
   ops::Activation AnyActivation();
   // The same type, or the other 8-bit one where the rounding rule allows that in one layer.
   DataType MayMixWith(DataType dtype);
+  // The same type, or float32 where the rounding rule lets a layer give real results.
+  DataType MayGiveReals(DataType dtype) {
+    return rounding == Rounding::kHalfEven && OneIn(2) ? kFloat : dtype;
+  }
 
   // Nothing for float32.
   Quantization AnyQuantization(DataType dtype, float scale);

@@ -129,6 +129,49 @@ void FinishByteRow(const ByteOutput& task) {
                                         : FinishRowInForm<RescaleForm::kRaised>)(task);
 }
 
+OCTAVO_INLINE F32 TotalOf(const int32_t* sums, int64_t parts, int64_t part_stride) {
+  if (parts == 1) return __builtin_convertvector(Load<I32>(sums), F32);
+  using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
+  Doubles total{};
+  for (; parts > 0; --parts, sums += part_stride) {
+    total += __builtin_convertvector(Load<I32>(sums), Doubles);
+  }
+  return __builtin_convertvector(total, F32);
+}
+
+template <int kVector>
+constexpr int PositionOfPaired(int i) {
+  const int channel = kVector * kLanes + i;
+  return channel % 8 / 4 * kLanes + channel / 8 * 4 + channel % 4;
+}
+
+void FinishReals(const RealOutput& task) {
+  const F32 lowest = Splat<F32>(task.lowest);
+  const F32 highest = Splat<F32>(task.highest);
+  for (int64_t row = 0; row < task.rows; ++row) {
+    const auto real = [&](int64_t c) __attribute__((always_inline)) {
+      const F32 sums = TotalOf(task.sums + row * task.sum_stride + c, task.parts, task.part_stride);
+      return Clamp(sums * Load<F32>(task.factors + c) + Load<F32>(task.bias + c), lowest, highest);
+    };
+    const auto store = [&](F32 values, int64_t c) __attribute__((always_inline)) {
+      float* output = task.output + row * task.output_stride + c;
+      if (c + kLanes <= task.channels) return Store(values, output);
+      if (c >= task.channels) return;
+      CopyShort<kVectorBytes>(reinterpret_cast<const uint8_t*>(&values),
+                              (task.channels - c) * sizeof(float),
+                              reinterpret_cast<uint8_t*>(output));
+    };
+    if (task.paired) {
+      const F32 low = real(0);
+      const F32 high = real(kLanes);
+      store(As<F32>(Rearrange<PositionOfPaired<0>>(As<I32>(low), As<I32>(high))), 0);
+      store(As<F32>(Rearrange<PositionOfPaired<1>>(As<I32>(low), As<I32>(high))), kLanes);
+    } else {
+      for (int64_t c = 0; c < task.channels; c += kLanes) store(real(c), c);
+    }
+  }
+}
+
 void FinishFloats(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
                   float* output, int64_t output_stride) {
   for (; rows > 0; --rows, sums += sum_stride, output += output_stride) {
@@ -144,6 +187,6 @@ void FinishFloats(const float* sums, int64_t sum_stride, int64_t rows, int64_t c
 
 }  // namespace
 
-extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishFloats};
+extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishReals, FinishFloats};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -45,6 +45,10 @@ void Infer(const BatchMatMul& product, Inference& types) {
   Expect expect = {.types = kFloatOrQuantized, .scaled = true, .symmetric_int16 = true};
   const TensorType& a = types.Input(0, "first input", expect);
   expect.types = a.dtype | WeightTypesFor(a.dtype, types.rounding());
+  const bool gives_reals = a.dtype != DataType::kFloat32 &&
+                           types.rounding() == Rounding::kHalfEven &&
+                           types.Declared().dtype == DataType::kFloat32;
+  if (gives_reals) expect.types = kQuantized;
   const TensorType& b = types.Input(1, "second input", expect);
   Sizes left = types.sizes(0);
   Sizes right = types.sizes(1);

@@ -1,11 +1,13 @@
 #include "ops/layers/output_stage.h"
 
+#include "ops/type_set.h"
+
 namespace octavo::ops {
 
 Multiplier OutputStage::ChannelMultiplier(int64_t channel) const {
   if (rounding == Rounding::kHalfEven) {
-    if (output->empty()) return {};  // Raw sums.
-    return SplitMultiplier(input->scale() * weights->scale(channel) / output->scale());
+    if (output->empty()) return {};  // Raw sums or real results.
+    return SplitMultiplier(SumStep(channel) / output->scale());
   }
   const double exact = double{input->scale()} * weights->scale(channel);
   const double product = float_product ? input->scale() * weights->scale(channel) : exact;
@@ -13,15 +15,14 @@ Multiplier OutputStage::ChannelMultiplier(int64_t channel) const {
 }
 
 OutputStage ConvolutionStage(const WeightedTypes& types, Activation activation, bool int32_sums) {
-  return {
-      .input = &types.input.quantization,
-      .weights = &types.weights.quantization,
-      .output = &types.output.quantization,
-      .float_product = types.input.dtype == DataType::kUint8,
-      .wide = types.input.dtype == DataType::kInt16 && !int32_sums,
-      .bounds = StoredBounds(
-          types.output.dtype == DataType::kInt32 ? Activation::kNone : activation, types.output),
-      .rounding = types.rounding};
+  return {.input = &types.input.quantization,
+          .weights = &types.weights.quantization,
+          .output = &types.output.quantization,
+          .float_product = types.input.dtype == DataType::kUint8,
+          .wide = types.input.dtype == DataType::kInt16 && !int32_sums,
+          .bounds = kQuantized.contains(types.output.dtype) ? StoredBounds(activation, types.output)
+                                                            : IntegerBounds(DataType::kInt32),
+          .rounding = types.rounding};
 }
 
 OutputStage MatrixStage(const WeightedTypes& types, Activation activation, bool int32_sums) {

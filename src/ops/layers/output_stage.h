@@ -29,6 +29,9 @@ struct OutputStage {
   Rounding rounding = Rounding::kFixedPoint;
 
   Multiplier ChannelMultiplier(int64_t channel) const;
+  // What one step of a channel's sum stands for. A layer with real results gives
+  // float(sum) * SumStep(channel) + bias, and rounds after each operation.
+  float SumStep(int64_t channel) const { return input->scale() * weights->scale(channel); }
 
   // `sum` includes the bias.
   int32_t Apply(int64_t sum, Multiplier multiplier) const {
@@ -46,7 +49,7 @@ struct OutputStage {
 struct WeightedTypes {
   const TensorType& input;
   const TensorType& weights;
-  // With kHalfEven this may be int32, and then takes the sums as they are.
+  // With kHalfEven an integer layer may also give its sums as int32, or real results as float32.
   const TensorType& output;
   Rounding rounding = Rounding::kFixedPoint;
 };

@@ -15,8 +15,8 @@ namespace {
 
 constexpr size_t kBias = 2;
 
-TypeSet BiasTypesFor(DataType input) {
-  if (input == DataType::kFloat32) return DataType::kFloat32;
+TypeSet BiasTypesFor(DataType input, DataType result) {
+  if (result == DataType::kFloat32) return DataType::kFloat32;
   return input == DataType::kInt16 ? kIndices : DataType::kInt32;
 }
 
@@ -25,6 +25,10 @@ std::span<const float> RealValues(const Call& call, const Operand& operand) {
   const auto reals = call.Scratch<float>(operand.shape().count());
   Dequantize(operand, reals);
   return reals;
+}
+
+std::span<const float> RealBias(const Call& call, int64_t channels) {
+  return call.Has(kBias) ? call.Input(kBias).values<float>() : call.Scratch<float>(channels);
 }
 
 std::span<const int16_t> Steps(const Call& call, const Operand& operand) {
@@ -50,8 +54,9 @@ TypeSet WeightTypesFor(DataType input, Rounding rounding) {
 }
 
 TypeSet ResultTypesFor(DataType input, Rounding rounding) {
-  const bool any_bytes = rounding == Rounding::kHalfEven && kEightBit.contains(input);
-  return any_bytes ? kEightBit | DataType::kInt32 : TypeSet(input);
+  if (rounding != Rounding::kHalfEven) return input;
+  return (kEightBit.contains(input) ? kEightBit | DataType::kInt32 : TypeSet(input)) |
+         DataType::kFloat32;
 }
 
 WeightedTypes CheckWeighted(const Inference& types, const WeightedForm& form) {
@@ -79,19 +84,19 @@ WeightedTypes CheckWeighted(const Inference& types, const WeightedForm& form) {
         "channel ({}, along axis {})",
         scales.scales.size(), scales.axis, ToString(channels), form.channel_axis);
   }
+  const TensorType& result =
+      types.Declared(0, {.types = ResultTypesFor(input.dtype, types.rounding()),
+                         .scaled = true,
+                         .symmetric_int16 = true});
   if (types.Has(kBias)) {
-    const Sizes bias =
-        types.InputSizes(kBias, "bias", {.types = BiasTypesFor(input.dtype), .per_channel = true});
+    const Sizes bias = types.InputSizes(
+        kBias, "bias", {.types = BiasTypesFor(input.dtype, result.dtype), .per_channel = true});
     if (!types.Allows(Same(Volume(bias), channels))) {
       Fail("the bias has shape {}, but must have one element for each of the {} output channels",
            ToString(bias), ToString(channels));
     }
   }
-  return {input, weights,
-          types.Declared(0, {.types = ResultTypesFor(input.dtype, types.rounding()),
-                             .scaled = true,
-                             .symmetric_int16 = true}),
-          types.rounding()};
+  return {input, weights, result, types.rounding()};
 }
 
 void CheckMultipliers(const OutputStage& stage) {
@@ -104,8 +109,7 @@ FloatLayer::FloatLayer(const Call& call, Activation activation)
     : input(call.Input(0).values<float>()),
       weights(RealValues(call, call.Input(1))),
       sums(call.Scratch<float>(call.Output().shape().back())),
-      bias_(call.Has(kBias) ? call.Input(kBias).values<float>()
-                            : call.Scratch<float>(std::ssize(sums))),
+      bias_(RealBias(call, std::ssize(sums))),
       bounds_(RealBounds(activation)),
       next_(call.Output().values<float>().data()) {}
 
@@ -116,14 +120,19 @@ void FloatLayer::Emit() {
   std::ranges::fill(sums, 0.0F);
 }
 
-IntegerLayer::IntegerLayer(const Call& call, const OutputStage& stage)
+IntegerLayer::IntegerLayer(const Call& call, const OutputStage& stage, Activation activation)
     : input(Steps(call, call.Input(0))),
       weights(Steps(call, call.Input(1))),
       sums(call.Scratch<int64_t>(call.Output().shape().back())),
       stage_(stage),
       bias_(call.Scratch<int64_t>(std::ssize(sums))),
       multipliers_(call.Scratch<Multiplier>(std::ssize(sums))),
+      real_bounds_(RealBounds(activation)),
       next_(call.Output()) {
+  if (next_.dtype() == DataType::kFloat32) {
+    real_bias_ = RealBias(call, std::ssize(sums));
+    return;
+  }
   for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
     multipliers_[channel] = stage.ChannelMultiplier(channel);
   }
@@ -134,6 +143,21 @@ IntegerLayer::IntegerLayer(const Call& call, const OutputStage& stage)
 }
 
 void IntegerLayer::Emit() {
+  next_.dtype() == DataType::kFloat32 ? EmitReals() : EmitCodes();
+  next_.data += sums.size() * SizeOf(next_.dtype());
+  std::ranges::fill(sums, 0);
+}
+
+void IntegerLayer::EmitReals() const {
+  auto* results = reinterpret_cast<float*>(next_.data);
+  for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
+    const float real = static_cast<float>(sums[channel]) * stage_.SumStep(channel);
+    results[channel] =
+        std::clamp(real + real_bias_[channel], real_bounds_.lowest, real_bounds_.highest);
+  }
+}
+
+void IntegerLayer::EmitCodes() const {
   Dispatch<kQuantized | DataType::kInt32>(next_.dtype(), [&]<class T>() {
     T* results = reinterpret_cast<T*>(next_.data);
     for (size_t channel = 0; channel < sums.size(); ++channel) {
@@ -142,9 +166,7 @@ void IntegerLayer::Emit() {
       results[channel] = static_cast<T>(
           std::is_same_v<T, int32_t> ? sum : stage_.Apply(wrapped, multipliers_[channel]));
     }
-    next_.data += sums.size() * sizeof(T);
   });
-  std::ranges::fill(sums, 0);
 }
 
 // Both sum blocks of a fixed length, which the compiler vectorizes, and then the rest.

@@ -56,7 +56,7 @@ class FloatLayer {
 
 class IntegerLayer {
  public:
-  IntegerLayer(const Call& call, const OutputStage& stage);
+  IntegerLayer(const Call& call, const OutputStage& stage, Activation activation);
 
   void Emit();
 
@@ -66,9 +66,14 @@ class IntegerLayer {
   std::span<int64_t> sums;
 
  private:
+  void EmitReals() const;
+  void EmitCodes() const;
+
   OutputStage stage_;
   std::span<int64_t> bias_;
   std::span<Multiplier> multipliers_;
+  std::span<const float> real_bias_;
+  Bounds<float> real_bounds_;
   Result next_;
 };
 
@@ -83,7 +88,7 @@ void WithLayer(const Call& call, StageRule stage, Activation activation, bool in
     FloatLayer layer(call, activation);
     loops(layer);
   } else {
-    IntegerLayer layer(call, stage(TypesOfWeighted(call), activation, int32_sums));
+    IntegerLayer layer(call, stage(TypesOfWeighted(call), activation, int32_sums), activation);
     loops(layer);
   }
 }

@@ -15,10 +15,23 @@ Finisher::Finisher(const Packer& packer, const Layer& layer, const Channels& cha
       layer_channels_(layer.output_channels),
       channels_(channels),
       stage_(layer.stage),
+      has_real_results_(layer.has_real_results()),
+      real_bounds_(layer.real_bounds),
       constants_(packer.Allocate(3 * channels.width * sizeof(int32_t))) {
   if (layer.is_float()) {
     for (int64_t position = 0; position < channels.count; ++position) {
       constants_.as<float>()[position] = layer.RealBias(ChannelAt(position));
+    }
+    return;
+  }
+
+  if (has_real_results_) {
+    float* factors = constants_.as<float>() + channels.width;
+    for (int64_t position = 0; position < channels.width; ++position) {
+      const int64_t channel = ChannelAt(position);
+      if (channel < 0) continue;
+      factors[position] = stage_.SumStep(channel);
+      factors[channels.width + position] = layer.RealBias(channel);
     }
     return;
   }
@@ -65,7 +78,9 @@ void Finisher::SubtractFromInitial(int64_t position, int64_t amount) {
 }
 
 void Finisher::Finish(const Sums& sums, std::byte* pixel, int64_t stride) const {
-  if (output_type_.dtype == DataType::kInt32 && channels_.paired) {
+  if (has_real_results_) {
+    FinishReals(sums, reinterpret_cast<float*>(pixel) + channels_.first, stride);
+  } else if (output_type_.dtype == DataType::kInt32 && channels_.paired) {
     CopyPairedSums(sums, reinterpret_cast<int32_t*>(pixel) + channels_.first, stride);
   } else if (output_type_.dtype == DataType::kFloat32 || output_type_.dtype == DataType::kInt32) {
     kernels_.output.floats(reinterpret_cast<const float*>(sums.data), sums.stride, sums.rows,
@@ -86,6 +101,23 @@ void Finisher::CopyPairedSums(const Sums& sums, int32_t* output, int64_t stride)
     for (int64_t row = 0; row < sums.rows; ++row)
       output[row * stride + column] = source[row * sums.stride];
   }
+}
+
+void Finisher::FinishReals(const Sums& sums, float* output, int64_t stride) const {
+  const float* factors = constants_.as<float>() + channels_.width;
+  kernels_.output.reals({.sums = reinterpret_cast<const int32_t*>(sums.data),
+                         .sum_stride = sums.stride,
+                         .parts = sums.parts,
+                         .part_stride = sums.part_stride,
+                         .rows = sums.rows,
+                         .channels = channels_.count,
+                         .factors = factors,
+                         .bias = factors + channels_.width,
+                         .paired = channels_.paired,
+                         .lowest = real_bounds_.lowest,
+                         .highest = real_bounds_.highest,
+                         .output = output,
+                         .output_stride = stride});
 }
 
 void Finisher::FinishBytes(const Sums& sums, uint8_t* output, int64_t stride) const {

@@ -50,6 +50,7 @@ class Finisher {
 
  private:
   void CopyPairedSums(const Sums& sums, int32_t* output, int64_t stride) const;
+  void FinishReals(const Sums& sums, float* output, int64_t stride) const;
   void FinishBytes(const Sums& sums, uint8_t* output, int64_t stride) const;
   void FinishInt16(const Sums& sums, int16_t* output, int64_t stride) const;
 
@@ -58,9 +59,12 @@ class Finisher {
   int64_t layer_channels_;
   Channels channels_;
   ops::OutputStage stage_;
+  bool has_real_results_;
+  Bounds<float> real_bounds_;
   kernels::StoredRange range_{};
   kernels::RescaleForm form_ = kernels::RescaleForm::kRectified;
-  // Three rows of 32-bit values: the initial sums, the mantissas and the exponents.
+  // Three rows of 32-bit values: the initial sums, the mantissas and the exponents. For real
+  // results the last two are the factors and the bias.
   AlignedBuffer constants_;
   // An int16 layer's bias may need 64 bits, so it is added last.
   std::vector<int64_t> wide_bias_;

@@ -43,11 +43,20 @@ Layer WithOperands(const Lowering& lowering, const Node& node, const Value& weig
           .bias = bias};
 }
 
+bool SumsFit32Bits(const Layer& layer) {
+  if (layer.depth() * UINT8_MAX * UINT8_MAX <= INT32_MAX) return true;
+  for (int64_t channel = 0; channel < layer.output_channels; ++channel) {
+    if (layer.LargestSum(channel) > INT32_MAX) return false;
+  }
+  return true;
+}
+
 // False if the kernels cannot give the reference's result.
 bool PrepareSums(Layer& layer) {
   // The kernels add in float32 alone, and over so many products that drifts.
   constexpr int64_t kDeepestFloatLayer = 1 << 18;
   if (layer.is_float()) return layer.depth() <= kDeepestFloatLayer;
+  if (layer.has_real_results()) return layer.is_int16() || SumsFit32Bits(layer);
   const bool shared = !layer.weights->type.quantization.per_channel();
   const auto multipliers = std::make_shared<std::vector<Multiplier>>(
       layer.output_channels, layer.stage.ChannelMultiplier(0));

@@ -41,6 +41,7 @@ struct Layer {
 
   bool is_float() const { return input_type->dtype == DataType::kFloat32; }
   bool is_int16() const { return input_type->dtype == DataType::kInt16; }
+  bool has_real_results() const { return !is_float() && output_type->dtype == DataType::kFloat32; }
   int64_t taps() const { return rows.taps * columns.taps; }
   int64_t group_inputs() const { return input_channels / groups; }
   int64_t group_outputs() const { return output_channels / groups; }

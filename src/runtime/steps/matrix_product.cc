@@ -165,7 +165,8 @@ class MatrixProductStep : public Step {
     // Only its last stage is used.
     Layer layer{.input_type = &lowering.type(inputs[0]),
                 .output_type = &lowering.type(source.outputs[0]),
-                .output_channels = width};
+                .output_channels = width,
+                .real_bounds = ops::RealBounds(ops::Activation::kNone)};
     if (!layer.is_float()) {
       layer.stage = ops::MatrixStage(
           {*layer.input_type, lowering.type(inputs[1]), *layer.output_type, source.rounding},
