@@ -103,7 +103,9 @@ TypeSet QuantizedForms(const OpDef& op) {
   TypeSet forms;
   if (op.reads_shapes_only) return forms;
   for (const DataType type : {DataType::kInt8, DataType::kUint8, DataType::kInt16}) {
-    if (quantize::IntegerType(Graph(), {.op = &op}, type) == type) forms = forms | type;
+    if (quantize::IntegerType(quantize::DescriptionOf(Target::kDefault), Graph(), {.op = &op},
+                              type) == type)
+      forms = forms | type;
   }
   return forms;
 }

@@ -21,6 +21,7 @@ struct ConvertOptions {
   Progress progress;
   // Of the result. Samples are in the source model's layout.
   IoLayout io_layout = IoLayout::kKeep;
+  Target target = Target::kDefault;
 };
 
 struct ConvertResult {

@@ -16,7 +16,6 @@
 namespace octavo {
 
 enum class OptimizerType { kAdam, kSgd };
-enum class FileFormat { kTflite, kOnnx };
 
 // An integer model beside the float one, on samples that training never sees.
 struct HeldOutFigures {
@@ -45,7 +44,8 @@ struct FinetuneOptions {
   // The form of the result, and the post-training quantization that training starts from. Its
   // `run`, `progress` and `seed` serve training too.
   QuantizeOptions quantize;
-  // The figures are those of the result once it is saved in this format.
+  // The figures are those of the result once it is saved in this format, unless `quantize` has a
+  // format or a target.
   FileFormat format = FileFormat::kTflite;
 
   // Both are chosen to suit the data and the model by default. The rate is relative to the size of

@@ -35,7 +35,8 @@ class OCTAVO_API Model {
   // A model of that entry point alone, whose inputs and outputs have its names and order.
   Model WithSignature(std::string_view signature) const;
 
-  // The model as a .tflite file. What Save would return is added to `warnings`.
+  // The model as a .tflite file, or as ONNX if it was made for ONNX Runtime. What Save would return
+  // is added to `warnings`.
   std::vector<std::byte> ToBytes(std::vector<std::string>* warnings = nullptr) const;
   // The extension chooses the format. The file is written whole or not at all. Returns a warning
   // for each thing that the format changes, such as the rule by which integer nodes round.

@@ -15,4 +15,5 @@
 #include "octavo/range_ops.h"
 #include "octavo/rewrite.h"
 #include "octavo/session.h"
+#include "octavo/target.h"
 #include "octavo/tensor.h"

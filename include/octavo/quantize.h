@@ -9,6 +9,7 @@
 #include "octavo/export.h"
 #include "octavo/model.h"
 #include "octavo/session.h"
+#include "octavo/target.h"
 
 namespace octavo {
 
@@ -55,6 +56,10 @@ struct QuantizeOptions {
   uint64_t seed = 0;
   // Of the result. Samples are in the source model's layout.
   IoLayout io_layout = IoLayout::kKeep;
+  // Any but the default implies a format. kMicro also implies integer inputs and outputs.
+  Target target = Target::kDefault;
+  // The format that the result will be saved in, if that is known.
+  std::optional<FileFormat> format;
 };
 
 // A layer that has no integer form, and so still computes in float.

@@ -86,19 +86,23 @@ void BindOptions(nb::module_& module) {
   nb::enum_<IoLayout>(module, "IoLayout")
       .value("keep", IoLayout::kKeep)
       .value("nhwc", IoLayout::kNhwc);
+  nb::enum_<FileFormat>(module, "FileFormat")
+      .value("tflite", FileFormat::kTflite)
+      .value("onnx", FileFormat::kOnnx);
+  nb::enum_<Target>(module, "Target")
+      .value("default", Target::kDefault)
+      .value("onnxruntime", Target::kOnnxRuntime)
+      .value("litert", Target::kLiteRt)
+      .value("micro", Target::kMicro);
 }
 
 void BindFinetuneOptions(nb::module_& module) {
   nb::enum_<OptimizerType>(module, "OptimizerType")
       .value("adam", OptimizerType::kAdam)
       .value("sgd", OptimizerType::kSgd);
-  nb::enum_<FileFormat>(module, "FileFormat")
-      .value("tflite", FileFormat::kTflite)
-      .value("onnx", FileFormat::kOnnx);
   nb::class_<FinetuneOptions>(module, "FinetuneOptions")
       .def(nb::init<>())
       .def_rw("quantize", &FinetuneOptions::quantize)
-      .def_rw("format", &FinetuneOptions::format)
       .def_rw("epochs", &FinetuneOptions::epochs)
       .def_rw("learning_rate", &FinetuneOptions::learning_rate)
       .def_rw("batch_size", &FinetuneOptions::batch_size)
@@ -182,7 +186,8 @@ void BindModel(nb::module_& module) {
           "The names of the entry points, if the file has any.")
       .def("save", &SaveWithWarnings, "path"_a,
            "Writes a .tflite or an .onnx file, whole or not at all.")
-      .def("to_bytes", &ToBytesWithWarnings, "The model as a .tflite file.");
+      .def("to_bytes", &ToBytesWithWarnings,
+           "The model as a .tflite file, or as ONNX if it was made for ONNX Runtime.");
 }
 
 // The model of a QuantizeResult or a ConvertResult, and its warnings after those given.
@@ -241,8 +246,8 @@ nb::tuple FinetuneModel(const LoadedModel& source, nb::handle data, const DataOp
 }
 
 nb::tuple ConvertModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,
-                       const RunOptions& run, IoType io, IoLayout io_layout) {
-  const ConvertOptions options{io, run, CheckSignals(), io_layout};
+                       const RunOptions& run, IoType io, IoLayout io_layout, Target target) {
+  const ConvertOptions options{io, run, CheckSignals(), io_layout, target};
   if (data.is_none()) {
     return WithWarnings(WithoutGil([&] { return Convert(source.model(), options); }), run, {});
   }
@@ -335,7 +340,7 @@ void BindFunctions(nb::module_& module) {
   module.def("quantize", QuantizeModel);
   module.def("finetune", FinetuneModel);
   module.def("convert", ConvertModel, "model"_a, "data"_a.none(), "preparation"_a, "run"_a, "io"_a,
-             "io_layout"_a);
+             "io_layout"_a, "target"_a);
   module.def("evaluate", EvaluateModel, "model"_a, "data"_a, "preparation"_a, "run"_a,
              "signature"_a, "labels"_a.none(), "class_names"_a.none(), "label_offset"_a.none());
   module.def("is_narrower", [](const LoadedModel& a, const LoadedModel& b) {

@@ -42,6 +42,8 @@ void BindQuantizing(nb::module_& module) {
       .def_rw("min_sqnr", &QuantizeOptions::min_sqnr)
       .def_rw("min_agreement", &QuantizeOptions::min_agreement)
       .def_rw("seed", &QuantizeOptions::seed)
+      .def_rw("target", &QuantizeOptions::target)
+      .def_rw("format", &QuantizeOptions::format)
       .def("add_precision",
            [](QuantizeOptions& options, const std::string& pattern, Precision precision) {
              options.precisions.push_back({pattern, precision});

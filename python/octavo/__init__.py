@@ -49,6 +49,7 @@ __all__ = [
 ]
 __version__ = _native.version
 
+_Target = Literal["default", "onnxruntime", "litert", "micro"]
 _Choice = TypeVar("_Choice", bound=enum.Enum)
 
 
@@ -105,6 +106,8 @@ def quantize(
     model: Model | Path | bytes,
     data: Data | Calibration,
     *,
+    target: _Target = "default",
+    format: Literal["tflite", "onnx"] | None = None,
     weights: Literal["int8", "int4"] = "int8",
     activations: Literal["int8", "uint8", "int16"] = "int8",
     per_tensor: bool = False,
@@ -128,11 +131,14 @@ def quantize(
     name, or an iterable of samples or batches. It is read once, a sample at a time. It may also be
     the result of `calibrate`. `precision` sets the layers whose names match a pattern, such as
     `{"head/*": "int16"}`; the last match wins. `min_sqnr` (dB) and `min_agreement` (99 or 0.99)
-    raise the fewest layers that reach them, with a warning if none do.
+    raise the fewest layers that reach them, with a warning if none do. `target` keeps to what that
+    runtime has and runs fast, and `format` says how the result will be saved.
     """
     source, run = _open(model, threads, kernels, max_memory)
     source = _native.with_signature(source, signature) if signature else source
-    options = _result_form(weights, activations, per_tensor, io, io_layout, precision, seed, run)
+    options = _result_form(
+        target, format, weights, activations, per_tensor, io, io_layout, precision, seed, run
+    )
     options.effort = _choose("effort", _native.Effort, effort)
     if min_sqnr is not None:
         options.min_sqnr = min_sqnr
@@ -163,7 +169,8 @@ def finetune(
     io: Literal["float", "quantized"] = "float",
     io_layout: Literal["keep", "nhwc"] = "keep",
     precision: Mapping[str, Literal["int4", "int8", "int16", "float"]] | None = None,
-    format: Literal["tflite", "onnx"] = "tflite",
+    target: _Target = "default",
+    format: Literal["tflite", "onnx"] | None = None,
     epochs: int | None = None,
     batch_size: int = 32,
     learning_rate: float | None = None,
@@ -193,9 +200,8 @@ def finetune(
     source = _native.with_signature(source, signature) if signature else source
     options = _native.FinetuneOptions()
     options.quantize = _result_form(
-        weights, activations, per_tensor, io, io_layout, precision, seed, run
+        target, format, weights, activations, per_tensor, io, io_layout, precision, seed, run
     )
-    options.format = _choose("format", _native.FileFormat, format)
     options.optimizer = _choose("optimizer", _native.OptimizerType, optimizer)
     options.batch_size = batch_size
     options.quant_delay = quant_delay
@@ -226,6 +232,7 @@ def convert(
     model: Model | Path | bytes,
     data: Data | None = None,
     *,
+    target: _Target = "default",
     io: Literal["float", "quantized"] = "float",
     io_layout: Literal["keep", "nhwc"] = "keep",
     signature: str | None = None,
@@ -249,12 +256,19 @@ def convert(
         run,
         _choose("io", _native.IoType, io),
         _choose("io_layout", _native.IoLayout, io_layout),
+        _choose("target", _native.Target, target),
     )
     _warn(messages)
     if data is not None:
         return converted
     again = functools.partial(
-        convert, io=io, io_layout=io_layout, threads=threads, kernels=kernels, max_memory=max_memory
+        convert,
+        target=target,
+        io=io,
+        io_layout=io_layout,
+        threads=threads,
+        kernels=kernels,
+        max_memory=max_memory,
     )
     return _pickling.made_by(converted, again, source)
 
@@ -391,6 +405,8 @@ def _open(
 
 
 def _result_form(
+    target: str,
+    format: str | None,
     weights: str,
     activations: str,
     per_tensor: bool,
@@ -401,6 +417,9 @@ def _result_form(
     run: _native.RunOptions,
 ) -> _native.QuantizeOptions:
     options = _native.QuantizeOptions()
+    options.target = _choose("target", _native.Target, target)
+    if format is not None:
+        options.format = _choose("format", _native.FileFormat, format)
     options.weights = _choose("weights", _native.WeightType, weights)
     options.activations = _choose("activations", _native.ActivationType, activations)
     options.per_tensor = per_tensor

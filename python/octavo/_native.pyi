@@ -117,11 +117,19 @@ class QuantizeOptions:
     min_sqnr: float
     min_agreement: float
     seed: int
+    target: Target
+    format: FileFormat
     def add_precision(self, pattern: str, precision: Precision, /) -> None: ...
 
 class OptimizerType(enum.Enum):
     adam = ...
     sgd = ...
+
+class Target(enum.Enum):
+    default = ...
+    onnxruntime = ...
+    litert = ...
+    micro = ...
 
 class FileFormat(enum.Enum):
     tflite = ...
@@ -130,7 +138,6 @@ class FileFormat(enum.Enum):
 # It also has the fields that octavo.finetune sets only if they are given.
 class FinetuneOptions:
     quantize: QuantizeOptions
-    format: FileFormat
     batch_size: int
     optimizer: OptimizerType
     quant_delay: int
@@ -202,6 +209,7 @@ def convert(
     run: RunOptions,
     io: IoType,
     io_layout: IoLayout,
+    target: Target,
 ) -> tuple[Model, list[str]]: ...
 def evaluate(
     model: Model,

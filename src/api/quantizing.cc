@@ -9,6 +9,8 @@
 #include "quantize/calibrate/recording.h"
 #include "quantize/conversion.h"
 #include "quantize/post_training.h"
+#include "quantize/targets/shipping.h"
+#include "quantize/targets/target.h"
 #include "train/reconstruct/reconstruct.h"
 
 namespace octavo {
@@ -19,7 +21,9 @@ QuantizeResult Complete(const Model& model, PostTraining work, const QuantizeOpt
   const auto refine = [&](quantize::Draft& draft, const QuantizeOptions& own) {
     if (own.effort == Effort::kBest) train::Reconstruct(draft, own, warnings);
   };
-  return FinishQuantizing(model, std::move(work), options, refine);
+  QuantizeResult result = FinishQuantizing(model, std::move(work), options, refine);
+  result.model = FinishFor(options.target, result.model);
+  return result;
 }
 
 }  // namespace
@@ -54,11 +58,13 @@ std::vector<std::byte> Calibration::ToBytes() const { return quantize::Serialize
 
 QuantizeResult Quantize(const Model& model, const Calibration& calibration,
                         const QuantizeOptions& options) {
-  return Complete(model, RecallDraft(model, *calibration.recordings_, options), options);
+  const QuantizeOptions ruled = quantize::WithTargetRules(options);
+  return Complete(model, RecallDraft(model, *calibration.recordings_, ruled), ruled);
 }
 
 QuantizeResult Quantize(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
-  return Complete(model, ToDraft(model, Calibrate(model, samples, options), options), options);
+  const QuantizeOptions ruled = quantize::WithTargetRules(options);
+  return Complete(model, ToDraft(model, Calibrate(model, samples, ruled), ruled), ruled);
 }
 
 ConvertResult Convert(const Model& model, const ConvertOptions& options) {

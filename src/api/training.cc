@@ -5,6 +5,8 @@
 #include "base/limits.h"
 #include "base/spelling.h"
 #include "octavo/finetune.h"
+#include "quantize/targets/shipping.h"
+#include "quantize/targets/target.h"
 #include "train/finetune_run.h"
 
 namespace octavo {
@@ -44,7 +46,12 @@ void CheckFinetuneOptions(const FinetuneOptions& options) {
 
 FinetuneResult Finetune(const Model& model, Dataset& samples, const FinetuneOptions& options) {
   CheckFinetuneOptions(options);
-  return RunFinetuning(model, samples, options);
+  FinetuneOptions ruled = options;
+  ruled.quantize = quantize::WithTargetRules(options.quantize);
+  ruled.quantize.format = ruled.format = ruled.quantize.format.value_or(options.format);
+  FinetuneResult result = RunFinetuning(model, samples, ruled);
+  result.model = FinishFor(ruled.quantize.target, result.model);
+  return result;
 }
 
 }  // namespace octavo

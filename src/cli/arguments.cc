@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "cli/option_values.h"
+#include "formats/saving.h"
 
 namespace octavo::cli {
 
@@ -20,6 +21,16 @@ void AddModelOutput(Command& command, Arguments& arguments) {
       .Required();
   command.Text("--signature", "NAME", "Keep only this entry point, with its names and order",
                [&](const std::string& name) { arguments.selection.signature = name; });
+  AddTarget(command, "Keep to what this runtime has and runs fast", arguments);
+}
+
+void AddTarget(Command& command, const std::string& help, Arguments& arguments) {
+  std::vector<std::pair<std::string, Target>> targets;
+  for (const Target target :
+       {Target::kDefault, Target::kOnnxRuntime, Target::kLiteRt, Target::kMicro}) {
+    targets.emplace_back(ToString(target), target);
+  }
+  command.Choice("--target", help, targets, arguments.target);
 }
 
 void AddSignature(Command& command, Arguments& arguments) {

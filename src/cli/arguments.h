@@ -18,6 +18,7 @@ struct Arguments {
   std::vector<std::filesystem::path> inputs;
   std::filesystem::path output;
   bool json = false;
+  Target target = Target::kDefault;
 
   DataOptions preparation;
   RunOptions run;
@@ -26,6 +27,7 @@ struct Arguments {
 
 void AddModel(Command& command, Arguments& arguments);
 void AddModelOutput(Command& command, Arguments& arguments);
+void AddTarget(Command& command, const std::string& help, Arguments& arguments);
 void AddSignature(Command& command, Arguments& arguments);
 void AddInputFiles(Command& command, const std::string& help, Arguments& arguments);
 void AddData(Command& command, Arguments& arguments, bool required = true);

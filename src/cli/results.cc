@@ -43,8 +43,11 @@ void CheckOutputPath(const Arguments& arguments, std::string_view extension) {
 }
 
 Model LoadForWriting(const Arguments& arguments) {
-  SavedFormat format{};
-  CheckOutput(arguments, [&] { format = FormatOf(arguments.output); });
+  FileFormat format{};
+  CheckOutput(arguments, [&] {
+    format = FormatOf(arguments.output);
+    RequireFormat(arguments.target, format);
+  });
   Model model = Model::Load(arguments.model).WithSignature(arguments.selection.signature);
   const Module& module = ModelAccess::Unwrap(model);
   InContext(module.source, [&] { RequireFit(module, format); });

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include <array>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/onnx/write/writer.h"
@@ -12,14 +14,30 @@
 
 namespace octavo {
 
-SavedFormat FormatOf(const std::filesystem::path& path) {
-  if (strcasecmp(path.extension().c_str(), ".tflite") == 0) return SavedFormat::kTflite;
-  if (strcasecmp(path.extension().c_str(), ".onnx") == 0) return SavedFormat::kOnnx;
+std::string_view ToString(Target target) {
+  constexpr std::array kNames = {"default", "onnxruntime", "litert", "micro"};
+  return kNames.at(static_cast<size_t>(target));
+}
+
+std::optional<FileFormat> FormatFor(Target target) {
+  if (target == Target::kDefault) return std::nullopt;
+  return target == Target::kOnnxRuntime ? FileFormat::kOnnx : FileFormat::kTflite;
+}
+
+void RequireFormat(Target target, FileFormat format) {
+  if (FormatFor(target).value_or(format) == format) return;
+  Fail("a model for the {} target must be saved as {}", ToString(target),
+       format == FileFormat::kOnnx ? ".tflite" : ".onnx");
+}
+
+FileFormat FormatOf(const std::filesystem::path& path) {
+  if (strcasecmp(path.extension().c_str(), ".tflite") == 0) return FileFormat::kTflite;
+  if (strcasecmp(path.extension().c_str(), ".onnx") == 0) return FileFormat::kOnnx;
   Fail("the extension chooses the format, and must be .tflite or .onnx");
 }
 
-void RequireFit(const Module& module, SavedFormat format) {
-  const bool to_onnx = format == SavedFormat::kOnnx;
+void RequireFit(const Module& module, FileFormat format) {
+  const bool to_onnx = format == FileFormat::kOnnx;
   if (to_onnx) onnx::RequireOneGraph(module);
   Graph main = module.graphs[0];
   PruneNodes(main);
@@ -33,15 +51,16 @@ void RequireFit(const Module& module, SavedFormat format) {
   });
 }
 
-std::vector<std::byte> WriteModel(Module module, SavedFormat format,
+std::vector<std::byte> WriteModel(Module module, FileFormat format,
                                   std::vector<std::string>& warnings) {
-  if (format == SavedFormat::kOnnx) return onnx::Write(module, warnings);
+  RequireFormat(module.target, format);
+  if (format == FileFormat::kOnnx) return onnx::Write(module, warnings);
   tflite::UseFixedPoint(module.graphs[0], warnings);
   return tflite::Write(module);
 }
 
 std::vector<std::string> SaveModel(const Module& module, const std::filesystem::path& path) {
-  const SavedFormat format = InContext(path.string(), [&] { return FormatOf(path); });
+  const FileFormat format = InContext(path.string(), [&] { return FormatOf(path); });
   std::vector<std::string> warnings;
   const std::vector<std::byte> bytes =
       InContext(module.source, [&] { return WriteModel(module, format, warnings); });

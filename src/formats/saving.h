@@ -1,25 +1,31 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/module.h"
 
 namespace octavo {
 
-enum class SavedFormat : uint8_t { kTflite, kOnnx };
+// As options spell it.
+std::string_view ToString(Target target);
+
+// The only format that the target reads. Nothing for the default.
+std::optional<FileFormat> FormatFor(Target target);
+void RequireFormat(Target target, FileFormat format);
 
 // By the extension, in any letter case. Throws for any other.
-SavedFormat FormatOf(const std::filesystem::path& path);
+FileFormat FormatOf(const std::filesystem::path& path);
 
 // Throws, naming it, if the model has an operator or a signature that only the other format holds.
-void RequireFit(const Module& module, SavedFormat format);
+void RequireFit(const Module& module, FileFormat format);
 
 // Adds to `warnings` whatever the format cannot keep as it is.
-std::vector<std::byte> WriteModel(Module module, SavedFormat format,
+std::vector<std::byte> WriteModel(Module module, FileFormat format,
                                   std::vector<std::string>& warnings);
 
 // Writes the file whole or not at all, and returns those warnings. Errors name the file at fault.

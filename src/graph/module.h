@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "graph/graph.h"
+#include "octavo/target.h"
 
 namespace octavo {
 
@@ -47,6 +48,8 @@ struct Module {
   uint64_t source_bytes = 0;
   // A hash of those files. A module that was made or changed in memory has none.
   std::optional<uint64_t> source_hash;
+  // What it was quantized or converted for. Files do not hold this.
+  Target target = Target::kDefault;
 };
 
 }  // namespace octavo

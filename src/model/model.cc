@@ -87,7 +87,8 @@ Model Model::WithSignature(std::string_view signature) const {
 std::vector<std::byte> Model::ToBytes(std::vector<std::string>* warnings) const {
   std::vector<std::string> unwanted;
   return InContext(module_->source, [&] {
-    return WriteModel(*module_, SavedFormat::kTflite, warnings != nullptr ? *warnings : unwanted);
+    return WriteModel(*module_, FormatFor(module_->target).value_or(FileFormat::kTflite),
+                      warnings != nullptr ? *warnings : unwanted);
   });
 }
 

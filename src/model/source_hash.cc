@@ -18,17 +18,17 @@ uint64_t HashOf(const ModelFiles& files) {
 std::vector<std::byte> StandInFile(const Model& model) {
   const Module& module = ModelAccess::Unwrap(model);
   std::vector<std::string> changes;
-  const auto write = [&](SavedFormat format) {
+  const auto write = [&](FileFormat format) {
     return InContext(module.source, [&] { return WriteModel(module, format, changes); });
   };
   try {
-    std::vector<std::byte> bytes = write(SavedFormat::kTflite);
+    std::vector<std::byte> bytes = write(FileFormat::kTflite);
     if (changes.empty()) return bytes;
   } catch (const Error&) {
     // Some models have only an ONNX form.
-    return write(SavedFormat::kOnnx);
+    return write(FileFormat::kOnnx);
   }
-  return write(SavedFormat::kOnnx);
+  return write(FileFormat::kOnnx);
 }
 
 uint64_t SourceHash(const Model& model) {

@@ -19,6 +19,7 @@
 #include "quantize/plan/learned.h"
 #include "quantize/plan/parameters.h"
 #include "quantize/rewrite.h"
+#include "quantize/targets/shipping.h"
 
 namespace octavo {
 namespace {
@@ -69,6 +70,7 @@ class ConversionJob {
     converted.graphs[0] = std::move(graph);
     converted.as_written.reset();
     result_.model = WithIoLayout(ModelAccess::Wrap(std::move(converted)), options_.io_layout);
+    result_.model = FinishFor(options_.target, result_.model);
     return std::move(result_);
   }
 
@@ -101,9 +103,11 @@ class ConversionJob {
       Fail("input {} leaves the model's shapes unknown: give a sample with {}",
            Quoted(original_.values[id].name), OptionName("data"));
     }
-    graph_ = quantize::Prepare(original_, sample, options_.run.max_memory);
+    graph_ = quantize::PrepareFor(quantize::DescriptionOf(options_.target), original_, sample,
+                                  options_.run.max_memory);
     if (result_.learned_ranges) {
-      plan_ = quantize::MakeLearnedPlan(*graph_, original_, options_.io, result_.warnings);
+      plan_ = quantize::MakeLearnedPlan(*graph_, original_, options_.io, options_.target,
+                                        result_.warnings);
       std::set<ValueId> groups;
       for (const ValueId id : quantize::ValuesWithoutRange(*graph_, plan_)) {
         if (groups.insert(plan_.groups[id]).second) {

@@ -73,18 +73,20 @@ Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOp
   const Module& module = ModelAccess::Unwrap(model);
   InContext(module.source, [&] { quantize::RequireQuantizable(module.graphs[0]); });
 
+  const quantize::TargetDescription& target = quantize::DescriptionOf(options.target);
   Calibrated calibrated;
   Graph& graph = calibrated.graph;
   std::optional<quantize::Calibrator> calibrator;
   FeedSamples(model, samples, options.progress, [&](std::span<const TensorView> sample) {
     // Operators can only be checked once every size is known.
     if (!calibrator) {
-      graph = quantize::Prepare(module.graphs[0], sample, options.run.max_memory);
+      graph = quantize::PrepareFor(target, module.graphs[0], sample, options.run.max_memory);
       quantize::RequireWritable(graph);
       graph.outputs = quantize::SteadyOutputs(module.graphs[0]);
       const quantize::Plan plan = quantize::MakePlan(graph, ForPrepared(module, graph, options));
       calibrator.emplace(graph, quantize::ObservedValues(graph, plan), options.run);
     }
+    quantize::RequireSameSizes(target, graph, sample);
     calibrator->Add(sample);
     return true;
   });
@@ -125,6 +127,7 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
                                 work.bodies);
   });
   module.as_written.reset();
+  module.target = work.draft.plan.target->id;
   std::vector<std::string> warnings = PlanWarnings(module, work);
   warnings.insert(warnings.begin(), work.warnings.begin(), work.warnings.end());
   std::vector<FloatLayer> float_layers = FloatLayers(work.draft.graph, work.draft.plan);

@@ -65,6 +65,7 @@ std::string DescribeTraining(const FinetuneOptions& options, const train::Traine
       form.seed, name(form.weights, {"int8", "int4"}),
       name(form.activations, {"int8", "uint8", "int16"}), name(form.io, {"float", "quantized"}),
       form.per_tensor ? " --per-tensor" : "", form.effort == Effort::kFast ? " --effort fast" : "");
+  if (form.target != Target::kDefault) text += Format(" --target {}", ToString(form.target));
   for (const LayerPrecision& layers : form.precisions) {
     text += Format(" --precision {}={}", layers.pattern,
                    name(layers.precision, {"int4", "int8", "int16", "float"}));
@@ -197,12 +198,11 @@ class FinetuneRun {
   // Each format has its own rounding and operators, so the model is judged as it will be read.
   Model AsSaved(const PostTraining& work) const {
     const Model integer = ToQuantizeResult(measured_, work).model;
-    const SavedFormat format =
-        options_.format == FileFormat::kOnnx ? SavedFormat::kOnnx : SavedFormat::kTflite;
     std::vector<std::string> warnings;
     return Model::FromBytes(
-        InContext(module_.source,
-                  [&] { return WriteModel(ModelAccess::Unwrap(integer), format, warnings); }),
+        InContext(
+            module_.source,
+            [&] { return WriteModel(ModelAccess::Unwrap(integer), options_.format, warnings); }),
         module_.source);
   }
 

@@ -46,7 +46,7 @@ Model PlanarConvolution() {
                                        {image, weights}, DataType::kFloat32);
   builder.Output(transpose(features, {0, 3, 1, 2}));
   std::vector<std::string> warnings;
-  return Model::FromBytes(WriteModel({.graphs = {builder.graph}}, SavedFormat::kOnnx, warnings));
+  return Model::FromBytes(WriteModel({.graphs = {builder.graph}}, FileFormat::kOnnx, warnings));
 }
 
 TEST(Finetune, TrainsAnOnnxModelWhoseInputIsTransposed) {

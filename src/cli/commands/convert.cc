@@ -13,8 +13,10 @@ struct ConvertArguments : Arguments {
 
 void ConvertCommand(const ConvertArguments& arguments) {
   const Model model = LoadForWriting(arguments);
-  const ConvertOptions settings{
-      .io = arguments.io, .run = arguments.run, .io_layout = arguments.io_layout};
+  const ConvertOptions settings{.io = arguments.io,
+                                .run = arguments.run,
+                                .io_layout = arguments.io_layout,
+                                .target = arguments.target};
   ConvertResult result = WithProgress(settings, [&](const ConvertOptions& options) {
     if (arguments.data.empty()) return Convert(model, options);
     Dataset samples(arguments.data, model.inputs(), arguments.preparation);

@@ -27,7 +27,8 @@ FinetuneResult FinetuneWithLog(const Model& model, const FinetuneArguments& argu
   options.quantize.run = arguments.run;
   options.quantize.progress = bar.callback();
   options.monitor = summary::LogTraining([&](const std::string& line) { bar.Log(line); });
-  if (FormatOf(arguments.output) == SavedFormat::kOnnx) options.format = FileFormat::kOnnx;
+  options.quantize.target = arguments.target;
+  options.quantize.format = FormatOf(arguments.output);
   return Finetune(model, samples, options);
 }
 

@@ -5,6 +5,7 @@
 #include "cli/results.h"
 #include "cli/shared_options.h"
 #include "compare/compare.h"
+#include "formats/saving.h"
 #include "model/model_access.h"
 
 namespace octavo::cli {
@@ -52,6 +53,8 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
   Dataset samples(arguments.data, model.inputs(), arguments.preparation);
   QuantizeResult result = WithProgress(arguments.quantize, [&](QuantizeOptions& options) {
     options.run = arguments.run;
+    options.target = arguments.target;
+    options.format = FormatOf(arguments.output);
     return Quantize(model, samples, options);
   });
   SaveQuantized(result.model, arguments, result.warnings);

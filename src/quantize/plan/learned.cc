@@ -244,13 +244,13 @@ void SpreadGridsForwards(const Graph& graph, Plan& plan) {
 
 }  // namespace
 
-Plan MakeLearnedPlan(Graph& graph, const Graph& original, IoType io,
+Plan MakeLearnedPlan(Graph& graph, const Graph& original, IoType io, Target target,
                      std::vector<std::string>& warnings) {
   MarkActivations(graph, warnings);
   WeightGrids weights = FindWeightGrids(graph, original, warnings);
   const ActivationType type = weights.need_uint8 ? ActivationType::kUint8 : ActivationType::kInt8;
   Plan plan = MakePlan(graph, std::vector(graph.nodes.size(), NodePrecision{ToDataType(type)}),
-                       {.activations = type, .io = io});
+                       {.activations = type, .io = io, .target = target});
   plan.grids = std::move(weights.by_value);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];

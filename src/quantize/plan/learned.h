@@ -12,7 +12,7 @@ namespace octavo::quantize {
 
 // MakePlan with the learned grids, for `graph`, which Prepare made from `original`. Replaces its
 // FakeQuant nodes by kOntoGrid, and adds a warning for each grid that a .tflite file cannot hold.
-Plan MakeLearnedPlan(Graph& graph, const Graph& original, IoType io,
+Plan MakeLearnedPlan(Graph& graph, const Graph& original, IoType io, Target target,
                      std::vector<std::string>& warnings);
 
 // For the result of Rewrite: removes each kOntoGrid node, or makes it a QUANTIZE if its operand is

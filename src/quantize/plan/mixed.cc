@@ -87,9 +87,10 @@ class PrecisionSearch {
   // Whether a floor is a step up for the node from the floor below.
   bool Lifts(size_t index, Precision floor) const {
     if (floor == Precision::kInt8) return plan_.four_bit[index];
-    return floor != Precision::kInt16 || (plan_.types[index] != DataType::kInt16 &&
-                                          IntegerType(draft_.graph, draft_.graph.nodes[index],
-                                                      DataType::kInt16) == DataType::kInt16);
+    return floor != Precision::kInt16 ||
+           (plan_.types[index] != DataType::kInt16 &&
+            IntegerType(*plan_.target, draft_.graph, draft_.graph.nodes[index], DataType::kInt16) ==
+                DataType::kInt16);
   }
 
   Precision Below(size_t index, Precision floor) const {

@@ -123,9 +123,10 @@ void MatchFollowerWidths(const Graph& graph, const std::vector<Role>& roles, Pla
     if (roles[index] == Role::kFollows && plan.is_integer(index)) {
       const std::vector<ValueId> operands = Activations(graph, node.inputs);
       if (!operands.empty() && AllOf(operands, written_narrow)) {
-        if (type == DataType::kInt16) type = IntegerType(graph, node, DataType::kInt8);
+        if (type == DataType::kInt16)
+          type = IntegerType(*plan.target, graph, node, DataType::kInt8);
       } else if (AnyOf(operands, written_wide) || AnyOf(node.outputs, read_wide)) {
-        type = IntegerType(graph, node, DataType::kInt16);
+        type = IntegerType(*plan.target, graph, node, DataType::kInt16);
       }
     }
     mark_written(node.outputs, type);
@@ -201,22 +202,27 @@ Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
 
 Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
               const QuantizeOptions& options) {
-  Plan plan{.precisions = std::move(precisions), .per_channel = !options.per_tensor};
+  const TargetDescription& target = DescriptionOf(options.target);
+  Plan plan{
+      .precisions = std::move(precisions), .per_channel = !options.per_tensor, .target = &target};
   if (options.io == IoType::kInteger) plan.io = ToDataType(options.activations);
   std::vector<Role> roles;
   const std::vector<bool> fragile = FindFragileNodes(graph);
   const std::vector<bool> selecting = FindSelectingNodes(graph);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    const auto [wanted, four_bit] = plan.precisions[index];
-    const DataType type =
-        fragile[index] || selecting[index] ? DataType::kFloat32 : IntegerType(graph, node, wanted);
+    auto [wanted, four_bit] = plan.precisions[index];
+    if (fragile[index] || selecting[index]) wanted = DataType::kFloat32;
+    if (wanted == DataType::kFloat32 && !target.allows_float)
+      wanted = ToDataType(options.activations);
+    const DataType type = IntegerType(target, graph, node, wanted);
     const Role role = RoleOf(graph, node, type);
     plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
-    plan.four_bit.push_back(four_bit && type != DataType::kFloat32 && TakesInt4Weights(node, type));
+    plan.four_bit.push_back(four_bit && type != DataType::kFloat32 &&
+                            target.takes_int4(node, type, plan.per_channel));
     roles.push_back(role);
   }
-  ChooseFollowers(graph, roles, plan);
+  if (target.allows_float) ChooseFollowers(graph, roles, plan);
   MatchFollowerWidths(graph, roles, plan);
   GroupScales(graph, plan);
   plan.grids.resize(graph.values.size());

@@ -8,6 +8,7 @@
 #include "ops/op.h"
 #include "quantize/plan/grid.h"
 #include "quantize/plan/precision.h"
+#include "quantize/targets/target.h"
 
 namespace octavo::quantize {
 
@@ -33,6 +34,7 @@ struct Plan {
   std::vector<std::vector<Grid>> grids;
   // The nodes that stay in float because they have no usable integer form, or follow a selection.
   std::vector<size_t> float_layers;
+  const TargetDescription* target = &DescriptionOf(Target::kDefault);
 
   bool is_integer(size_t node) const { return types[node] != DataType::kFloat32; }
 };

@@ -4,13 +4,11 @@
 #include <any>
 
 #include "formats/tflite/integer_rules.h"
-#include "formats/tflite/writer.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/kinds.h"
 #include "ops/layers/convolution.h"
 #include "ops/layers/fully_connected.h"
 #include "ops/reduction/reduction.h"
-#include "ops/training/onto_grid.h"
 #include "quantize/plan/weighted_layer.h"
 
 namespace octavo::quantize {
@@ -29,7 +27,10 @@ bool HasIntegerOperands(const Graph& graph, const Node& node) {
   return true;
 }
 
-bool HasUsableKernel(const Node& node, DataType type) {
+bool HasUsableKernel(const TargetDescription& target, const Graph& graph, const Node& node,
+                     DataType type) {
+  if (type == DataType::kFloat32 || (type == DataType::kInt16 && !target.allows_int16))
+    return false;
   // These kernels exist, but would spoil the result. The comparisons take values within 1/256 as
   // equal, and no scale from 1 up. An int16 sum keeps its operand's scale, and so saturates. The
   // int16 tables have too few entries to follow a steep function.
@@ -38,7 +39,7 @@ bool HasUsableKernel(const Node& node, DataType type) {
        (node.op == &ops::kSum || node.op->has(Trait::kSteepNearZero)))) {
     return false;
   }
-  return node.op->types.contains(type) && tflite::LiteRtHasKernel(ops::WrittenOperator(node), type);
+  return node.op->types.contains(type) && target.has_kernel(graph, node, type);
 }
 
 }  // namespace
@@ -48,17 +49,14 @@ DataType ToDataType(ActivationType type) {
   return type == ActivationType::kUint8 ? DataType::kUint8 : DataType::kInt8;
 }
 
-DataType IntegerType(const Graph& graph, const Node& node, DataType wanted) {
+DataType IntegerType(const TargetDescription& target, const Graph& graph, const Node& node,
+                     DataType wanted) {
   if (node.op->scales != ScaleRule::kFloatOnly && HasIntegerOperands(graph, node)) {
-    if (HasUsableKernel(node, wanted)) return wanted;
-    if (wanted == DataType::kUint8 && HasUsableKernel(node, DataType::kInt8))
-      return DataType::kInt8;
+    if (HasUsableKernel(target, graph, node, wanted)) return wanted;
+    const bool may_narrow = wanted == DataType::kUint8 || !target.allows_float;
+    if (may_narrow && HasUsableKernel(target, graph, node, DataType::kInt8)) return DataType::kInt8;
   }
   return DataType::kFloat32;
-}
-
-bool TakesInt4Weights(const Node& node, DataType activations) {
-  return tflite::LiteRtTakesInt4Weights(*node.op, activations);
 }
 
 bool NeedsSymmetricConstant(const Node& node, size_t slot) {

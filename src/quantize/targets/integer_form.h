@@ -7,6 +7,7 @@
 #include "octavo/quantize.h"
 #include "ops/op.h"
 #include "quantize/plan/encoding.h"
+#include "quantize/targets/target.h"
 
 // What the .tflite format, LiteRT and its default XNNPACK delegate ask of an integer node.
 namespace octavo::quantize {
@@ -14,10 +15,9 @@ namespace octavo::quantize {
 DataType ToDataType(ActivationType type);
 
 // The type that a float node can compute in: `wanted`, or int8 in place of uint8, which converts
-// exactly. float32 if there is none.
-DataType IntegerType(const Graph& graph, const Node& node, DataType wanted);
-
-bool TakesInt4Weights(const Node& node, DataType activations);
+// exactly, or of int16 where the target allows no float. float32 if there is none.
+DataType IntegerType(const TargetDescription& target, const Graph& graph, const Node& node,
+                     DataType wanted);
 
 // Whether this operand must have zero point 0 if it is an int8 constant.
 bool NeedsSymmetricConstant(const Node& node, size_t slot);

@@ -1,0 +1,7 @@
+#include "quantize/targets/target.h"
+
+namespace octavo::quantize {
+
+const TargetDescription kOnnxRuntimeTarget{.id = Target::kOnnxRuntime, .bounds_weight_pairs = true};
+
+}  // namespace octavo::quantize
