@@ -104,7 +104,8 @@ class FixedPointRules : Editor {
     if (twins_.contains({id, dtype})) return twins_.at({id, dtype});
     const ValueId twin = twins_[{id, dtype}] = AddTwin(id, type);
     const Value& source = graph_.values[id];
-    if (!source.is_constant()) {
+    // Weights stay small in the file, and LiteRT dequantizes them once.
+    if (!source.is_constant() || (real && source.type.shape.rank() > 1)) {
       AppendConversion(computed_.contains(id) ? computed_.at(id) : id, twin);
     } else if (real) {
       graph_.values[twin].data = SharedBytes(RealElements(source));
@@ -118,6 +119,7 @@ class FixedPointRules : Editor {
 
   // float32 if LiteRT has no kernel that takes these operands.
   DataType ComputingType(const Node& node) const {
+    if (!Scaled(node.outputs[0])) return DataType::kFloat32;
     DataType type = TypeOf(node.outputs[0]).dtype == DataType::kInt16 ? DataType::kInt16 : usual_;
     if (node.op == &ops::kQuantize) return type;
     if (type == DataType::kUint8 && !LiteRtHasKernel(*node.op, type)) type = DataType::kInt8;
@@ -219,7 +221,8 @@ class FixedPointRules : Editor {
   void AppendFloat(const Node& source) {
     Node node = source;
     node.rounding = Rounding::kFixedPoint;
-    if (node.op->scales == ScaleRule::kWeighted && node.has_input(kBiasSlot)) {
+    if (node.op->scales == ScaleRule::kWeighted && node.has_input(kBiasSlot) &&
+        kIndices.contains(TypeOf(node.inputs[kBiasSlot]).dtype)) {
       const Value bias = graph_.values[node.inputs[kBiasSlot]];
       std::vector<float> reals;
       Dispatch<kIndices>(bias.type.dtype, [&]<class T>() {
@@ -313,7 +316,7 @@ void UseFixedPoint(Graph& graph, std::vector<std::string>& warnings) {
   const std::string others = in_float.size() > 1 ? Format(" and {} more", in_float.size() - 1) : "";
   warnings.push_back(
       Format("LiteRT has no integer kernel for the types and scales of {}{}, so the file computes "
-             "there in float32",
+             "there in float32. Quantize the float model to .tflite instead",
              in_float[0], others));
 }
 

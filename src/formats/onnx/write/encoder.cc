@@ -3,7 +3,6 @@
 #include <protozero/pbf_writer.hpp>
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -122,39 +121,55 @@ void DropUnused(std::vector<Encoder::Step>& steps, const std::vector<Encoder::Po
 }  // namespace
 
 Wire Encoder::AddWire(std::string name) {
-  all_wires_->names.push_back(name.empty() ? "tensor" : std::move(name));
+  all_wires_->names.push_back(std::move(name));
   return static_cast<Wire>(all_wires_->names.size() - 1);
 }
 
 Wire Encoder::Constant(const Value& value) {
-  const Wire wire = AddWire(value.name.empty() ? stem_ + "/constant" : value.name);
+  const Wire wire = AddWire(value.name);
   all_wires_->constants[wire] = value;
   return wire;
 }
 
-Wire Encoder::Float(float number) { return Constant(ConstantOf<float>({}, {number})); }
+Encoder::ConstantKey Encoder::KeyOf(const Value& constant) {
+  const TensorType& type = constant.type;
+  return {constant.data.value().Hash(),
+          type.dtype,
+          type.quantization.four_bit,
+          {type.shape.begin(), type.shape.end()}};
+}
 
-Wire Encoder::Integer(int64_t number) { return Constant(ConstantOf<int64_t>({}, {number})); }
+Wire Encoder::Shared(Value value) {
+  value.name.clear();
+  const auto [first, is_new] = all_wires_->shared.try_emplace(KeyOf(value));
+  if (is_new) return first->second = Constant(value);
+  const SharedBytes& known = all_wires_->constants.at(first->second).data.value();
+  return std::ranges::equal(known.span(), value.data.value().span()) ? first->second
+                                                                     : Constant(value);
+}
+
+Wire Encoder::Float(float number) { return Shared(ConstantOf<float>({}, {number})); }
+
+Wire Encoder::Integer(int64_t number) { return Shared(ConstantOf<int64_t>({}, {number})); }
 
 Wire Encoder::Floats(std::vector<float> numbers) {
   const Shape shape = {std::ssize(numbers)};
-  return Constant(ConstantOf(shape, std::move(numbers)));
+  return Shared(ConstantOf(shape, std::move(numbers)));
 }
 
 Wire Encoder::Integers(std::vector<int64_t> numbers) {
   const Shape shape = {std::ssize(numbers)};
-  return Constant(ConstantOf(shape, std::move(numbers)));
+  return Shared(ConstantOf(shape, std::move(numbers)));
 }
 
 std::vector<Wire> Encoder::Ops(std::string_view type, std::vector<Wire> inputs, size_t results,
                                Settings settings) {
-  const std::string name = Format("{}/{}", stem_, type);
   std::vector<Wire> outputs;
-  while (outputs.size() < results) all_wires_->unnamed.insert(outputs.emplace_back(AddWire(name)));
+  while (outputs.size() < results) all_wires_->unnamed.insert(outputs.emplace_back(AddWire({})));
   while (inputs.back() == Wire::kNone) inputs.pop_back();
   const bool converts = type.ends_with("uantizeLinear");
-  steps_.push_back(
-      {type, converts ? name : stem_, std::move(inputs), outputs, std::move(settings)});
+  steps_.push_back({type, converts ? "" : std::exchange(node_name_, {}), std::move(inputs), outputs,
+                    std::move(settings)});
   return outputs;
 }
 
@@ -182,24 +197,18 @@ Wire Encoder::Named(Wire wire, const std::string& name) {
 
 std::string Encoder::Names::Take(const std::string& wanted) {
   std::string name = wanted;
-  while (!taken_.insert(name).second) name = Format("{}_{}", wanted, ++repeats_);
+  while (name.empty() || !taken_.insert(name).second) name = Format("{}_{}", wanted, ++repeats_);
   return name;
 }
 
 // Branches often have the same weights, and each has made its own form of them.
 void Encoder::MergeEqualConstants() {
   constexpr size_t kFewestBytes = 1024;
-  using Key = std::tuple<uint64_t, DataType, bool, std::vector<int64_t>>;
-  std::map<Key, std::pair<Wire, SharedBytes>> firsts;
+  std::map<ConstantKey, std::pair<Wire, SharedBytes>> firsts;
   std::erase_if(all_wires_->constants, [&](const auto& entry) {
-    const TensorType& type = entry.second.type;
     const SharedBytes& data = entry.second.data.value();
     if (data.size() < kFewestBytes) return false;
-    const Key key = {data.Hash(),
-                     type.dtype,
-                     type.quantization.four_bit,
-                     {type.shape.begin(), type.shape.end()}};
-    const auto [first, is_new] = firsts.try_emplace(key, entry.first, data);
+    const auto [first, is_new] = firsts.try_emplace(KeyOf(entry.second), entry.first, data);
     if (is_new || !std::ranges::equal(first->second.second.span(), data.span())) return false;
     NameOf(entry.first) = NameOf(first->second.first);
     return true;
@@ -234,7 +243,10 @@ std::string Encoder::EncodeStep(const Step& step, Names& node_names) {
     message.add_string(NodeField::kInput, wire == Wire::kNone ? "" : NameOf(wire));
   }
   for (const Wire wire : step.outputs) message.add_string(NodeField::kOutput, NameOf(wire));
-  message.add_string(NodeField::kName, node_names.Take(step.name));
+  // Readers call a node without a name by that of its first result.
+  if (!step.name.empty() && step.name != NameOf(step.outputs[0])) {
+    message.add_string(NodeField::kName, node_names.Take(step.name));
+  }
   message.add_string(NodeField::kOp, step.type.data(), step.type.size());
   for (const Setting& setting : step.settings) {
     message.add_message(NodeField::kAttribute, EncodeSetting(setting));
@@ -262,7 +274,10 @@ std::vector<std::byte> Encoder::Encode(const std::string& graph_name,
       inner.erase(port.wire);
     }
   }
-  for (const Wire wire : inner) NameOf(wire) = tensor_names.Take(NameOf(wire));
+  std::vector<Wire> claims(inner.begin(), inner.end());
+  std::stable_partition(claims.begin(), claims.end(),
+                        [&](Wire wire) { return !NameOf(wire).empty(); });
+  for (const Wire wire : claims) NameOf(wire) = tensor_names.Take(NameOf(wire));
   if (std::ranges::any_of(steps_, [](const Step& step) { return !step.bodies.empty(); })) {
     MergeEqualConstants();
   }

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -55,6 +56,8 @@ class Encoder {
 
   // Scales are ignored, but a four-bit constant is packed.
   Wire Constant(const Value& value);
+  // The same for a constant that is no weight. It loses its name, and equal ones are stored once.
+  Wire Shared(Value value);
   Wire Float(float number);
   Wire Integer(int64_t number);
   Wire Floats(std::vector<float> numbers);
@@ -72,7 +75,8 @@ class Encoder {
   void ShareWiresWith(const Encoder& outer) { all_wires_ = outer.all_wires_; }
   std::vector<Step> TakeSteps() { return std::move(steps_); }
 
-  // `name` is only a wish, which the ports of the graph have the first claim to.
+  // `name` is only a wish, which the ports of the graph have the first claim to. A wire without one
+  // gets a short name.
   Wire AddWire(std::string name);
   // The same tensor under this name: `wire` itself if it is a node's result that has no name yet.
   Wire Named(Wire wire, const std::string& name);
@@ -81,14 +85,18 @@ class Encoder {
                                 const std::vector<Port>& outputs, int64_t opset,
                                 const MetadataFields& metadata);
 
-  // New nodes, and the tensors that are not given a name, are named after this.
-  std::string stem_;
+  // The next node that is no conversion takes this name. Others have none.
+  std::string node_name_;
 
  private:
+  using ConstantKey = std::tuple<uint64_t, DataType, bool, std::vector<int64_t>>;
+  static ConstantKey KeyOf(const Value& constant);
+
   struct Wires {
     std::vector<std::string> names;
     std::set<Wire> unnamed;
     std::map<Wire, Value> constants;
+    std::map<ConstantKey, Wire> shared;
   };
 
   // Gives out each name once.

@@ -61,7 +61,6 @@ Encoder::Body Exporter::WriteGraph() {
   if (is_body_) listed.insert(graph_.inputs.begin(), graph_.inputs.end());
   for (const ValueId id : graph_.outputs) {
     const Value& value = graph_.values[id];
-    stem_ = value.name;
     const bool needs_copy = value.is_constant() || !listed.insert(id).second;
     ports.outputs.push_back({needs_copy ? Named(WireOf(id), value.name) : WireOf(id), value});
   }
@@ -73,9 +72,10 @@ void Exporter::WriteNode(const Node& node) {
   node_ = ops::Unwrapped(node);
   channels_first_ = node_.op != node.op;
   spelling_ = FindSpelling(*node_.op);
-  stem_ = NodeName(graph_, node);
+  node_name_ = NodeName(graph_, node);
   finished_ = 0;
   spelling_->write(*this);
+  node_name_.clear();
 }
 
 const Sizes& Exporter::SizesOf(size_t slot) const {
@@ -92,8 +92,10 @@ int64_t Exporter::AxisOf(size_t slot, int64_t axis) const {
 }
 
 Wire Exporter::WireOf(ValueId id) {
-  if (!wires_.contains(id)) wires_[id] = Constant(graph_.values[id]);
-  return wires_[id];
+  if (wires_.contains(id)) return wires_[id];
+  const Value& value = graph_.values[id];
+  const bool is_number = value.type.shape.rank() == 0 && !IsScaled(value.type);
+  return wires_[id] = is_number ? Shared(value) : Constant(value);
 }
 
 bool Exporter::Widens(const TensorType& type) const {
@@ -165,23 +167,25 @@ Wire Exporter::ScalarLike(size_t slot, float number) {
 
 Wire Exporter::ZeroPoint(const TensorType& type) {
   const std::vector<int32_t>& zeros = type.quantization.zero_points;
-  Value value{.name = stem_ + "/zero_point", .type = type};
+  Value value{.type = type};
   value.type.shape = zeros.size() > 1 ? Shape{std::ssize(zeros)} : Shape{};
   Dispatch<kQuantized | DataType::kInt32>(type.dtype, [&]<class T>() {
     value.data = SharedBytes(std::vector<T>(zeros.begin(), zeros.end()));
   });
-  return Constant(value);
+  return Shared(value);
 }
 
 Wire Exporter::Convert(std::string_view type, Wire wire, const TensorType& codes) {
   const Quantization& scales = codes.quantization;
   const Shape shape = scales.per_channel() ? Shape{std::ssize(scales.scales)} : Shape{};
-  const Wire scale = Constant({.name = stem_ + "/scale",
-                               .type = {DataType::kFloat32, shape},
-                               .data = SharedBytes(scales.scales)});
+  const Wire scale = Shared(ConstantOf(shape, scales.scales));
   Settings settings;
   if (scales.per_channel()) settings.push_back({"axis", int64_t{scales.axis}});
-  return Op(type, {wire, scale, ZeroPoint(codes)}, settings);
+  // ONNX Runtime fuses a convolution and a bias without zero points, but not a Gemm.
+  const bool implied =
+      (codes.dtype == DataType::kInt32 || (scales.per_channel() && IsImageOperator(node_))) &&
+      std::ranges::all_of(scales.zero_points, [](int32_t zero) { return zero == 0; });
+  return Op(type, {wire, scale, implied ? Wire::kNone : ZeroPoint(codes)}, settings);
 }
 
 Wire Exporter::Dequantize(Wire codes, const TensorType& type) {

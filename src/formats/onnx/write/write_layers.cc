@@ -82,7 +82,7 @@ Wire AsVector(Exporter& out, size_t slot, Wire wire) {
 
 // An integer layer counts its bias in steps of its sums, whatever scale the bias claims.
 Wire LayerBias(Exporter& out) {
-  if (!out.node().has_input(kBiasSlot) || !IsScaled(out.operand(0).type)) {
+  if (!out.node().has_input(kBiasSlot) || !kIndices.contains(out.operand(kBiasSlot).type.dtype)) {
     return AsVector(out, kBiasSlot, out.Input(kBiasSlot));
   }
   const Value& bias = out.operand(kBiasSlot);
