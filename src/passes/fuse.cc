@@ -8,7 +8,6 @@
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/kinds.h"
-#include "ops/movement/reshape.h"
 #include "ops/reduction/normalization.h"
 
 namespace octavo {
@@ -60,6 +59,7 @@ class LayerFuser : Editor {
 
   bool Absorb(const Node& node, ValueId operand) {
     // TensorFlow reshapes around a batch norm after a MatMul, and before the bias of a Dense layer.
+    // A 1-D convolution is a 2-D one between two reshapes.
     constexpr int kMostReshapes = 2;
     Node* producer = SoleProducer(operand);
     for (int passed = 0; passed < kMostReshapes && KeepsChannels(*producer); ++passed) {
@@ -94,7 +94,7 @@ class LayerFuser : Editor {
   }
 
   bool KeepsChannels(const Node& node) const {
-    if (node.op != &ops::kReshape) return false;
+    if (!IsReshaping(node)) return false;
     const Shape& before = type(node.inputs[0]).shape;
     const Shape& after = type(node.outputs[0]).shape;
     return before.rank() > 0 && after.rank() > 0 && before.back() == after.back() &&

@@ -40,6 +40,27 @@ Value QuantizedConstant(const Value& constant, const TensorType& like) {
   return {.name = constant.name, .type = type, .data = SharedBytes(std::move(bytes))};
 }
 
+TensorType WithSign(TensorType type, DataType dtype) {
+  if (type.dtype == dtype || !kEightBit.contains(type.dtype) || !kEightBit.contains(dtype))
+    return type;
+  type.dtype = dtype;
+  type.quantization.four_bit = false;
+  for (int32_t& zero : type.quantization.zero_points)
+    zero += dtype == DataType::kUint8 ? 128 : -128;
+  return type;
+}
+
+Value WithSign(Value constant, DataType dtype) {
+  const DataType before = constant.type.dtype;
+  constant.type = WithSign(constant.type, dtype);
+  if (constant.type.dtype == before) return constant;
+  const std::span<const std::byte> codes = constant.data.value().span();
+  std::vector<std::byte> bytes(codes.begin(), codes.end());
+  for (std::byte& byte : bytes) byte ^= std::byte{0x80};
+  constant.data = SharedBytes(std::move(bytes));
+  return constant;
+}
+
 Value Transposed(const Value& constant, std::span<const int64_t> order) {
   const TensorType& source = constant.type;
   const ops::Strides strides = ops::StridesOf(source.shape);

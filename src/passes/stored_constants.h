@@ -19,6 +19,10 @@ std::vector<float> RealElements(const Value& constant);
 // A float32 constant in the element type and the scales of `like`, with halves rounded to even.
 Value QuantizedConstant(const Value& constant, const TensorType& like);
 
+// The same real values in the other 8-bit type, if that is what `dtype` is.
+TensorType WithSign(TensorType type, DataType dtype);
+Value WithSign(Value constant, DataType dtype);
+
 // The constant with its axes in this order. Its scales follow their axis.
 Value Transposed(const Value& constant, std::span<const int64_t> order);
 

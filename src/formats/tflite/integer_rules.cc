@@ -23,17 +23,6 @@
 namespace octavo::tflite {
 namespace {
 
-// The same real values in the other 8-bit type, if that is what `dtype` is.
-TensorType WithSign(TensorType type, DataType dtype) {
-  if (type.dtype == dtype || !kEightBit.contains(type.dtype) || !kEightBit.contains(dtype))
-    return type;
-  type.dtype = dtype;
-  type.quantization.four_bit = false;
-  for (int32_t& zero : type.quantization.zero_points)
-    zero += dtype == DataType::kUint8 ? 128 : -128;
-  return type;
-}
-
 bool IsSymmetric(const TensorType& type) {
   return std::ranges::all_of(WithSign(type, DataType::kInt8).quantization.zero_points,
                              [](int32_t zero) { return zero == 0; });
@@ -110,9 +99,7 @@ class FixedPointRules : Editor {
     } else if (real) {
       graph_.values[twin].data = SharedBytes(RealElements(source));
     } else {
-      std::vector<std::byte> bytes(source.data->span().begin(), source.data->span().end());
-      for (std::byte& byte : bytes) byte ^= std::byte{0x80};
-      graph_.values[twin].data = SharedBytes(std::move(bytes));
+      graph_.values[twin].data = WithSign(source, dtype).data;
     }
     return twin;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <set>
 #include <string>
@@ -11,6 +12,7 @@
 #include "formats/loops.h"
 #include "formats/tflite/legalize_int64.h"
 #include "formats/tflite/legalize_padding.h"
+#include "formats/tflite/legalize_products.h"
 #include "formats/tflite/mapping.h"
 #include "graph/bodies.h"
 #include "ops/elementwise/arithmetic.h"
@@ -21,19 +23,21 @@
 #include "ops/elementwise/rectifier.h"
 #include "ops/elementwise/unary.h"
 #include "ops/kinds.h"
-#include "ops/layers/convolution.h"
 #include "ops/layers/fully_connected.h"
 #include "ops/layers/interpolation.h"
 #include "ops/layers/resize.h"
 #include "ops/movement/gather.h"
+#include "ops/movement/pad.h"
 #include "ops/movement/repeat.h"
 #include "ops/movement/shape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
 #include "ops/reduction/finding.h"
 #include "ops/reduction/normalization.h"
+#include "ops/reduction/ranking.h"
 #include "ops/reduction/reduction.h"
-#include "passes/fuse.h"
 #include "passes/rewriter.h"
+#include "passes/stored_constants.h"
 #include "passes/transposes.h"
 
 namespace octavo::tflite {
@@ -180,6 +184,44 @@ class Speller {
     return graph_.Replace(node_, changed);
   }
 
+  // tflite-micro lacks RELU_0_TO_1.
+  bool UnitClamp() {
+    const TensorType like = graph_.type(node_.outputs[0]);
+    const ValueId rectified = graph_.Emit(ops::kRelu, NoAttributes{}, {node_.inputs[0]}, like);
+    if (IsScaled(like) && Saturates({-INFINITY, 1}, like))
+      return graph_.Replace(node_.outputs[0], rectified);
+    ValueId one = Float(1);
+    if (IsScaled(like)) one = graph_.Emit(ops::kQuantize, NoAttributes{}, {one}, like);
+    return graph_.Replace(node_.outputs[0],
+                          graph_.Emit(ops::kMinimum, NoAttributes{}, {rectified, one}));
+  }
+
+  // The first int64 element that equals the extreme.
+  bool PositionOfExtreme() {
+    const ValueId x = node_.inputs[0];
+    const ValueId axis = Cast(node_.inputs[1], DataType::kInt32);
+    const ValueId extreme =
+        graph_.Emit(node_.op == &ops::kArgMax ? ops::kReduceMax : ops::kReduceMin,
+                    ops::Reduction{.keep_dims = true}, {x, axis});
+    const ValueId hits =
+        graph_.Emit(ops::kEqual, NoAttributes{}, {x, extreme}, {{DataType::kBool}});
+    return graph_.Replace(node_.outputs[0], graph_.Emit(ops::kArgMax, NoAttributes{},
+                                                        {Cast(hits, DataType::kInt32), axis},
+                                                        graph_.type(node_.outputs[0])));
+  }
+
+  bool SplitOfFlags(Node changed) {
+    ValueId& whole = changed.inputs[DataSlot(changed)];
+    whole = Cast(whole, DataType::kInt32);
+    for (ValueId& id : changed.outputs)
+      id = graph_.Add({graph_.value(id).name, {DataType::kInt32}});
+    const std::vector<ValueId> parts = graph_.Emit(changed);
+    for (size_t index = 0; index < parts.size(); ++index) {
+      graph_.Replace(node_.outputs[index], Cast(parts[index], DataType::kBool));
+    }
+    return true;
+  }
+
   // Values past int32 are clamped, which leaves the end of a slice as it was.
   ValueId Narrowed(ValueId id) {
     const auto bound = [&](int32_t limit) {
@@ -265,12 +307,27 @@ Int64Operands Int64OperandsOf(const Node& node) {
 
 bool LacksInt64Kernel(const Node& node) { return Int64OperandsOf(node) == Int64Operands::kNone; }
 
-// Whether LiteRT wants an int32 operand where the node has an int64 one.
+bool TakesType(const Graph& graph, const Node& node, size_t slot, DataType dtype) {
+  return node.has_input(slot) && graph.values[node.inputs[slot]].type.dtype == dtype;
+}
+
+bool FindsExtreme(const Node& node) { return node.op == &ops::kArgMax || node.op == &ops::kArgMin; }
+
+bool SearchesInt64(const Graph& graph, const Node& node) {
+  return FindsExtreme(node) && TakesType(graph, node, 0, DataType::kInt64);
+}
+
+bool SplitsFlags(const Graph& graph, const Node& node) {
+  return (node.op == &ops::kSplit || node.op == &ops::kSplitV) &&
+         TakesType(graph, node, DataSlot(node), DataType::kBool);
+}
+
+// Whether LiteRT or tflite-micro wants an int32 operand where the node has an int64 one.
 bool IsTooWide(const Graph& graph, const Node& node, size_t slot) {
-  if (!node.has_input(slot) || graph.values[node.inputs[slot]].type.dtype != DataType::kInt64) {
-    return false;
-  }
-  return LacksInt64Kernel(node) ||
+  if (!TakesType(graph, node, slot, DataType::kInt64)) return false;
+  const bool lists_positions = (node.op == &ops::kGather || node.op == &ops::kGatherNd) &&
+                               slot == 1 && graph.values[node.inputs[slot]].is_constant();
+  return lists_positions || LacksInt64Kernel(node) ||
          (IsPlanningSlot(node, slot) && Int64OperandsOf(node) != Int64Operands::kAll);
 }
 
@@ -281,11 +338,10 @@ bool HasWideOperand(const Graph& graph, const Node& node) {
   return false;
 }
 
-// LiteRT takes every 8-bit operand of a comparison to have a scale, and its WHERE lacks int16.
+// LiteRT takes every 8-bit operand of a comparison to have a scale, and its searches lack int16.
 bool IsTooNarrow(const Graph& graph, const Node& node) {
-  if (node.op == &ops::kNonZero && node.has_input(0)) {
-    return graph.values[node.inputs[0]].type.dtype == DataType::kInt16;
-  }
+  if (node.op == &ops::kNonZero || FindsExtreme(node))
+    return TakesType(graph, node, 0, DataType::kInt16);
   if (!node.has_input(0) || !node.op->has(Trait::kCompares)) {
     return false;
   }
@@ -304,19 +360,27 @@ bool IsLegal(const Graph& graph, const Node& node) {
   return !IsSpelledOut(*node.op) && !HasExplicitPadding(node) && !CountsFromBack(node) &&
          !HasWideOperand(graph, node) && !IsTooNarrow(graph, node) &&
          !BroadcastsAtan2(graph, node) && !ResizesAsOnnx(node) &&
-         !RaisesIntegersToReals(graph, node);
+         !RaisesIntegersToReals(graph, node) && !IsAwkwardProduct(graph, node) &&
+         !SearchesInt64(graph, node) && !SplitsFlags(graph, node) && node.op != &ops::kRelu0To1;
 }
 
 bool SpellOut(Rewriter& graph, Node node) {
   Speller speller(graph, node);
   if (RaisesIntegersToReals(graph.facts().graph(), node)) return speller.RealPower();
   if (SpellOutInt64(graph, node)) return true;
+  if (IsAwkwardProduct(graph.facts().graph(), node)) return SpellOutProduct(graph, node);
+  if (SearchesInt64(graph.facts().graph(), node)) {
+    graph.Check(node);
+    return speller.PositionOfExtreme();
+  }
+  if (node.op == &ops::kRelu0To1) return speller.UnitClamp();
   const bool widens = IsTooNarrow(graph.facts().graph(), node);
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
     ValueId& id = node.inputs[slot];
     if (IsTooWide(graph.facts().graph(), node, slot)) id = speller.Narrowed(id);
     if (widens && id != kAbsent) id = speller.Cast(id, DataType::kInt32);
   }
+  if (SplitsFlags(graph.facts().graph(), node)) return speller.SplitOfFlags(node);
   if (node.op == &ops::kAtan2) return speller.Atan2();
   if (ResizesAsOnnx(node)) return speller.NearestResize();
   const ValueId result = node.outputs[0];
@@ -332,17 +396,19 @@ bool SpellOut(Rewriter& graph, Node node) {
   return graph.ReplaceWithReals(result, (speller.*spelling->emit)(graph.Reals(node.inputs[0])));
 }
 
-// LiteRT's own float convolution needs a bias.
-void GiveConvolutionsBiases(Graph& graph) {
-  for (Node& node : graph.nodes) {
-    if (node.op != &ops::kConv2D || !node.has_input(kWeightsSlot) || node.has_input(kBiasSlot))
-      continue;
-    const Value& weights = graph.values[node.inputs[kWeightsSlot]];
-    const Shape shape = weights.type.shape;
-    if (weights.type.dtype != DataType::kFloat32 || shape.rank() != 4 ||
-        std::ranges::count(shape, 0) > 0 || weights.is_open(0))
-      continue;
-    AddZeroBias(graph, node);
+// XNNPACK takes these nodes on without a look at their rank, and then fails.
+void RequireFewAxes(const Graph& graph, const Node& node) {
+  const bool pads = node.op == &ops::kPad || node.op == &ops::kPadV2;
+  if (!node.has_input(0) ||
+      !(pads || IsReduction(node) || IsRowwise(node) || IsJoin(node) || SumsProducts(node)))
+    return;
+  const TensorType& type = graph.values[node.inputs[0]].type;
+  const bool delegated =
+      type.dtype == DataType::kFloat32 || (IsScaled(type) && kEightBit.contains(type.dtype));
+  const int most = delegated ? 6 : pads ? 5 : Shape::kMaxRank;
+  if (type.shape.rank() > most) {
+    Fail("{}: it has {} axes, and LiteRT runs it on up to {}. Write an .onnx file instead",
+         Describe(graph, node), type.shape.rank(), most);
   }
 }
 
@@ -360,6 +426,8 @@ void LegalizeGraph(Graph& graph) {
 
 void LegalizeWithBodies(Graph& graph) {
   LegalizeGraph(graph);
+  ChooseDefaultChannels(graph);
+  for (const Node& node : graph.nodes) RequireFewAxes(graph, node);
   ChangeBodies(graph, [](Graph& body) { LegalizeWithBodies(body); });
   TurnLoopsIntoWhiles(graph);
 }

@@ -74,7 +74,7 @@ bool FitsInt32(const Rewriter& graph, ValueId id) {
       return number >= -INT32_MAX && number <= INT32_MAX;
     });
   }
-  if (graph.facts().elements(id) != nullptr) return true;
+  if (graph.facts().FollowsFromSizes(id)) return true;
   const Node* cast = graph.Producer(id, &ops::kCast);
   return cast != nullptr && graph.type(cast->inputs[0]).dtype == DataType::kInt32;
 }

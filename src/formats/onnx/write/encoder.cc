@@ -167,9 +167,9 @@ std::vector<Wire> Encoder::Ops(std::string_view type, std::vector<Wire> inputs, 
   std::vector<Wire> outputs;
   while (outputs.size() < results) all_wires_->unnamed.insert(outputs.emplace_back(AddWire({})));
   while (inputs.back() == Wire::kNone) inputs.pop_back();
-  const bool converts = type.ends_with("uantizeLinear");
-  steps_.push_back({type, converts ? "" : std::exchange(node_name_, {}), std::move(inputs), outputs,
-                    std::move(settings)});
+  const bool only_carries = type.ends_with("uantizeLinear") || type == "Sum";
+  steps_.push_back({type, only_carries ? "" : std::exchange(node_name_, {}), std::move(inputs),
+                    outputs, std::move(settings)});
   return outputs;
 }
 

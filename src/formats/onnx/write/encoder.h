@@ -85,7 +85,7 @@ class Encoder {
                                 const std::vector<Port>& outputs, int64_t opset,
                                 const MetadataFields& metadata);
 
-  // The next node that is no conversion takes this name. Others have none.
+  // The next node that does more than convert or copy takes this name. Others have none.
   std::string node_name_;
 
  private:

@@ -4,11 +4,13 @@
 #include <set>
 
 #include "base/error.h"
+#include "formats/onnx/write/optimizer_traps.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
 #include "ops/layers/channels_first.h"
 #include "ops/movement/movement.h"
+#include "passes/fuse.h"
 #include "passes/stored_constants.h"
 
 namespace octavo::onnx {
@@ -23,10 +25,15 @@ const Spelling* FindSpelling(const OpDef& op) {
   return nullptr;
 }
 
-Exporter::Exporter(Graph& graph, int64_t opset)
-    : graph_(graph), facts_(graph), opset_(opset), producers_(FindProducers(graph)) {}
+Exporter::Exporter(Graph& graph, int64_t opset, bool drops_signs)
+    : graph_(graph),
+      facts_(graph),
+      opset_(opset),
+      drops_signs_(drops_signs),
+      producers_(FindProducers(graph)) {}
 
-Exporter::Exporter(Graph& graph, const Exporter& outer) : Exporter(graph, outer.opset_) {
+Exporter::Exporter(Graph& graph, const Exporter& outer)
+    : Exporter(graph, outer.opset_, outer.drops_signs_) {
   ShareWiresWith(outer);
   is_body_ = true;
 }
@@ -53,7 +60,10 @@ Encoder::Body Exporter::WriteGraph() {
     wires_[id] = AddWire(graph_.values[id].name);
     ports.inputs.push_back({wires_[id], graph_.values[id]});
   }
-  for (const Node& node : graph_.nodes) {
+  const std::vector<bool> taken = FindLayersTakenForIntegers(graph_);
+  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+    const Node& node = graph_.nodes[index];
+    is_taken_for_integer_ = taken[index];
     InContext([&] { return Describe(graph_, node); }, [&] { WriteNode(node); });
   }
   std::set<ValueId> listed;
@@ -103,11 +113,23 @@ bool Exporter::Widens(const TensorType& type) const {
          !IsScaled(type);
 }
 
-Wire Exporter::Input(size_t slot) {
+bool Exporter::LosesSign(const TensorType& type) const {
+  return drops_signs_ && type.dtype == DataType::kInt8 && IsScaled(type) &&
+         !type.quantization.per_channel() && !type.quantization.four_bit;
+}
+
+Wire Exporter::Input(size_t slot, const std::vector<int64_t>& order) {
   if (!node_.has_input(slot)) return Wire::kNone;
-  const TensorType& type = operand(slot).type;
-  if (IsScaled(type)) return Dequantize(Codes(slot), type);
-  return Widens(type) ? Cast(Codes(slot), DataType::kInt32) : Codes(slot);
+  auto [wire, type] = StoredInput(slot, order);
+  if (IsScaled(type)) {
+    wire = Dequantize(wire, type);
+  } else if (type.dtype == DataType::kFloat16) {
+    wire = Cast(wire, DataType::kFloat32);
+  } else if (Widens(type)) {
+    wire = Cast(wire, DataType::kInt32);
+  }
+  // The sum of one tensor is that tensor, but the optimizer does not look through it.
+  return slot == 0 && is_taken_for_integer_ ? Op("Sum", {wire}) : wire;
 }
 
 std::vector<Wire> Exporter::Inputs() {
@@ -125,21 +147,58 @@ const Value* Exporter::ConstantBehind(size_t slot) const {
   return graph_.values[id].is_constant() ? &graph_.values[id] : nullptr;
 }
 
-Wire Exporter::Codes(size_t slot, const std::vector<int64_t>& order) {
-  const Value* constant = ConstantBehind(slot);
-  if (constant == nullptr) return Op("Transpose", {Codes(slot)}, {{"perm", order}});
-  const auto [entry, is_new] = rearranged_.try_emplace({constant, order});
-  if (is_new) entry->second = Constant(Transposed(*constant, order));
+Exporter::Stored Exporter::StoredInput(size_t slot, const std::vector<int64_t>& order) {
+  const bool looks_behind = !order.empty() || SumsProducts(node_);
+  if (const Value* constant = ConstantBehind(slot);
+      constant != nullptr && (looks_behind || constant == &operand(slot))) {
+    return StoredConstant(slot, *constant, order);
+  }
+  Stored stored = StoredActivation(node_.inputs[slot]);
+  if (order.empty()) return stored;
+  int& axis = stored.type.quantization.axis;
+  axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
+  return {Op("Transpose", {stored.wire}, {{"perm", order}}), stored.type};
+}
+
+// ONNX Runtime multiplies those exactly, though more slowly.
+bool Exporter::NeedsUnsignedWeights(const Value& weights) const {
+  if (weights.type.dtype != DataType::kInt8 || !IsScaled(weights.type) ||
+      operand(0).type.dtype == DataType::kInt16)
+    return false;
+  // Its ConvInteger gives the image the part of the weights.
+  if (channels_first_ && result().type.dtype == DataType::kInt32) return true;
+  return SaturatesPairs(node_, weights, channels_first_ ? operand(0).type.shape[1] : 0);
+}
+
+Exporter::Stored Exporter::StoredConstant(size_t slot, const Value& constant,
+                                          const std::vector<int64_t>& order) {
+  const bool is_weights = SumsProducts(node_) && slot == kWeightsSlot;
+  const bool loses_sign = is_weights ? NeedsUnsignedWeights(constant) : LosesSign(constant.type);
+  if (order.empty() && !loses_sign) {
+    return {WireOf(static_cast<ValueId>(&constant - graph_.values.data())), constant.type};
+  }
+  const DataType dtype = loses_sign ? DataType::kUint8 : constant.type.dtype;
+  const auto [entry, is_new] = rearranged_.try_emplace({&constant, order, dtype});
+  if (is_new) {
+    const Value written = WithSign(order.empty() ? constant : Transposed(constant, order), dtype);
+    entry->second = {Constant(written), written.type};
+  }
   return entry->second;
 }
 
-Wire Exporter::Input(size_t slot, const std::vector<int64_t>& order) {
-  const Wire codes = Codes(slot, order);
-  TensorType type = (ConstantBehind(slot) != nullptr ? *ConstantBehind(slot) : operand(slot)).type;
-  if (type.dtype == DataType::kFloat16) return Cast(codes, DataType::kFloat32);
-  int& axis = type.quantization.axis;
-  axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
-  return IsScaled(type) ? Dequantize(codes, type) : codes;
+Exporter::Stored Exporter::StoredActivation(ValueId id) {
+  const TensorType& type = graph_.values[id].type;
+  if (!LosesSign(type)) return {WireOf(id), type};
+  const TensorType relabelled = WithSign(type, DataType::kUint8);
+  if (!unsigned_.contains(id)) {
+    unsigned_[id] = Convert("QuantizeLinear", Dequantize(WireOf(id), type), relabelled);
+  }
+  return {unsigned_[id], relabelled};
+}
+
+Wire Exporter::ShapeOf(size_t slot, Settings settings) {
+  const auto codes = unsigned_.find(node_.inputs[slot]);
+  return Op("Shape", {codes != unsigned_.end() ? codes->second : Codes(slot)}, std::move(settings));
 }
 
 Wire Exporter::List(size_t slot) {
@@ -218,7 +277,15 @@ void Exporter::Finish(Wire wire) {
     if (keeps_codes) type = graph_.values[*source].type;
     if (Widens(type)) wire = Cast(wire, type.dtype);
   }
-  FinishCodes(IsScaled(type) ? Convert("QuantizeLinear", wire, type) : wire);
+  if (!IsScaled(type)) return FinishCodes(wire);
+  if (!LosesSign(type)) return FinishCodes(Convert("QuantizeLinear", wire, type));
+  const Value& value = result(finished_);
+  const Wire codes =
+      Named(Convert("QuantizeLinear", wire, WithSign(type, DataType::kUint8)), value.name);
+  unsigned_[node_.outputs[finished_]] = codes;
+  // These two are left out unless something needs the int8 codes themselves.
+  const Wire reals = Dequantize(codes, WithSign(value.type, DataType::kUint8));
+  FinishCodes(Convert("QuantizeLinear", reals, value.type));
 }
 
 void Exporter::FinishCodes(Wire wire) {

@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 #include <string_view>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "formats/onnx/write/encoder.h"
@@ -46,7 +46,8 @@ const Spelling* FindSpelling(const OpDef& op);
 // For the operators that PutChannelsFirst wraps, the first operand and the result are NCHW.
 class Exporter : public Encoder {
  public:
-  Exporter(Graph& graph, int64_t opset);
+  // With `drops_signs`, int8 activations are uint8 ones of the same real values inside the file.
+  Exporter(Graph& graph, int64_t opset, bool drops_signs);
   // For a body of the node that `outer` is writing.
   Exporter(Graph& graph, const Exporter& outer);
 
@@ -69,14 +70,21 @@ class Exporter : public Encoder {
   // An axis of the operand. It counts from the front, unless the rank is open.
   int64_t AxisOf(size_t slot, int64_t axis) const;
 
-  // kNone for an operand that is left out.
-  Wire Input(size_t slot);
+  // A tensor of the file, and what its elements stand for.
+  struct Stored {
+    Wire wire;
+    TensorType type;
+  };
+
+  // kNone for an operand that is left out. With an `order`, the axes are in that. Constants are
+  // rearranged here, not in the file.
+  Wire Input(size_t slot, const std::vector<int64_t>& order = {});
   std::vector<Wire> Inputs();
-  // As it is stored.
+  // What Input converts to float.
+  Stored StoredInput(size_t slot, const std::vector<int64_t>& order = {});
+  // In the operand's own type.
   Wire Codes(size_t slot) { return WireOf(node_.inputs[slot]); }
-  // The same two with the axes in this order. Constants are rearranged here, not in the file.
-  Wire Input(size_t slot, const std::vector<int64_t>& order);
-  Wire Codes(size_t slot, const std::vector<int64_t>& order);
+  Wire ShapeOf(size_t slot, Settings settings = {});
   // An operand of any integer type, as an int64 vector.
   Wire List(size_t slot);
   // The elements of such an operand. Throws, calling it by its `role`, unless it is a constant.
@@ -98,24 +106,32 @@ class Exporter : public Encoder {
   void WriteNode(const Node& node);
   Wire WireOf(ValueId id);
   bool Widens(const TensorType& type) const;
+  bool LosesSign(const TensorType& type) const;
   // The constant that an operand is, or is dequantized from. Null if there is none.
   const Value* ConstantBehind(size_t slot) const;
+  bool NeedsUnsignedWeights(const Value& weights) const;
+  Stored StoredConstant(size_t slot, const Value& constant, const std::vector<int64_t>& order);
+  Stored StoredActivation(ValueId id);
   Wire Convert(std::string_view type, Wire wire, const TensorType& codes);
   Wire Clamp(Wire wire);
 
   const Graph& graph_;
   Facts facts_;
   int64_t opset_;
+  bool drops_signs_;
   bool is_body_ = false;
   std::vector<int> producers_;
   std::map<ValueId, Wire> wires_;
   // What DequantizeLinear made of these codes.
   std::map<Wire, Wire> reals_;
-  std::map<std::pair<const Value*, std::vector<int64_t>>, Wire> rearranged_;
+  // The uint8 forms of int8 tensors.
+  std::map<ValueId, Wire> unsigned_;
+  std::map<std::tuple<const Value*, std::vector<int64_t>, DataType>, Stored> rearranged_;
 
   Node node_;
   const Spelling* spelling_ = nullptr;
   bool channels_first_ = false;
+  bool is_taken_for_integer_ = false;
   size_t finished_ = 0;
 };
 

@@ -36,8 +36,7 @@ void WriteConversion(Exporter& out) {
   if (from == DataType::kInt32 || out.result().type.dtype == DataType::kInt32) {
     Fail("ONNX has no quantized int32 activations");
   }
-  out.Finish(from == DataType::kFloat16 ? out.Cast(out.Codes(0), DataType::kFloat32)
-                                        : out.Input(0));
+  out.Finish(out.Input(0));
 }
 
 void WriteCast(Exporter& out) {

@@ -41,7 +41,7 @@ std::array<Size, 2> Overhangs(const ops::Window& window, int axis, const Size& s
   return {before, total(windows) - before};
 }
 
-// ONNX's list of pads, if the windows reach as far at all sizes.
+// ONNX's list of pads, if one list places the windows alike at all sizes.
 std::optional<std::vector<int64_t>> ReachedPadding(const Exporter& out, const ops::Window& window,
                                                    const std::array<int64_t, 2>& taps) {
   Sizes pads(4);
@@ -51,6 +51,13 @@ std::optional<std::vector<int64_t>> ReachedPadding(const Exporter& out, const op
         window, axis, size, taps[axis], CountWindows(Conditions(), window, axis, size, taps[axis]));
     pads[axis] = before;
     pads[2 + axis] = Max(after, 0);
+    if (size.is_fixed() || window.padding != ops::Padding::kSame) continue;
+    // SAME pads by up to `most`, and by up to one stride less. Padding that no window reaches does
+    // no harm at the end.
+    const int64_t most = (taps[axis] - 1) * window.dilation[axis];
+    if (std::max<int64_t>(most + 1 - window.stride[axis], 0) / 2 != most / 2) return std::nullopt;
+    pads[axis] = most / 2;
+    pads[2 + axis] = most - most / 2;
   }
   return FixedValues(pads);
 }
@@ -65,6 +72,11 @@ Settings WindowSettings(const Exporter& out, const ops::Window& window, int64_t 
     settings.push_back({"pads", *pads});
   } else if (window.padding == ops::Padding::kSame) {
     if (dilated) Fail("ONNX Runtime cannot pad a dilated, strided window on an image of open size");
+    if (window.stride[0] > height || window.stride[1] > width) {
+      Fail(
+          "ONNX Runtime misplaces SAME windows that are shorter than their stride on an image of "
+          "open size. Give the input a fixed size");
+    }
     settings.push_back({"auto_pad", std::string_view("SAME_UPPER")});
   } else if (window.padding == ops::Padding::kExplicit) {
     settings.push_back({"pads", std::vector{window.pad_before[0], window.pad_before[1],
@@ -80,34 +92,47 @@ Wire AsVector(Exporter& out, size_t slot, Wire wire) {
   return out.Op("Reshape", {wire, out.Integers({-1})});
 }
 
+// ONNX has no int64 bias, and ONNX Runtime would round a float one to int32 unchecked. So a channel
+// whose bias is past int32 takes steps that are a power of two longer.
+Wire ConstantBias(Exporter& out, TensorType type) {
+  const std::vector<int64_t> wide = out.ConstantList(kBiasSlot, "bias");
+  Quantization& steps = type.quantization;
+  std::vector<int32_t> codes;
+  for (int64_t code : wide) {
+    if (!std::in_range<int32_t>(code) && !steps.per_channel()) {
+      steps = {std::vector(wide.size(), steps.scale()), std::vector<int32_t>(wide.size())};
+    }
+    for (; !std::in_range<int32_t>(code); code /= 2) steps.scales[codes.size()] *= 2;
+    codes.push_back(static_cast<int32_t>(code));
+  }
+  return out.Dequantize(
+      out.Constant({.name = out.operand(kBiasSlot).name, .type = type, .data = SharedBytes(codes)}),
+      type);
+}
+
 // An integer layer counts its bias in steps of its sums, whatever scale the bias claims.
 Wire LayerBias(Exporter& out) {
   if (!out.node().has_input(kBiasSlot) || !kIndices.contains(out.operand(kBiasSlot).type.dtype)) {
     return AsVector(out, kBiasSlot, out.Input(kBiasSlot));
   }
-  const Value& bias = out.operand(kBiasSlot);
   const TensorType type{DataType::kInt32,
                         {out.operand(kWeightsSlot).type.shape[ChannelAxis(out.node())]},
                         SumSteps(out.operand(0).type, out.operand(kWeightsSlot).type.quantization)};
-  if (bias.is_constant()) {
-    const std::vector<int64_t> codes = out.ConstantList(kBiasSlot, "bias");
-    const std::vector<int32_t> narrow(codes.begin(), codes.end());
-    if (std::ranges::equal(codes, narrow)) {
-      return out.Dequantize(
-          out.Constant({.name = bias.name, .type = type, .data = SharedBytes(narrow)}), type);
-    }
-  }
+  if (out.operand(kBiasSlot).is_constant()) return ConstantBias(out, type);
   const Wire steps = out.Cast(AsVector(out, kBiasSlot, out.Codes(kBiasSlot)), DataType::kFloat32);
   return out.Op("Mul", {steps, out.Floats(type.quantization.scales)});
 }
 
 bool GivesRawSums(const Exporter& out) { return out.result().type.dtype == DataType::kInt32; }
 
-void FinishRawSums(Exporter& out, std::string_view type, Wire left, Wire right,
-                   Settings settings = {}) {
-  out.Finish(out.Op(
-      type, {left, right, out.ZeroPoint(out.operand(0).type), out.ZeroPoint(out.operand(1).type)},
-      std::move(settings)));
+// The operands' axes are in these orders.
+void FinishRawSums(Exporter& out, std::string_view type, const std::vector<int64_t>& left_order,
+                   const std::vector<int64_t>& right_order, Settings settings = {}) {
+  const Exporter::Stored left = out.StoredInput(0, left_order);
+  const Exporter::Stored right = out.StoredInput(1, right_order);
+  out.Finish(out.Op(type,
+                    {left.wire, right.wire, out.ZeroPoint(left.type), out.ZeroPoint(right.type)},
+                    std::move(settings)));
 }
 
 const Shape& FilterShape(const Exporter& out) {
@@ -132,8 +157,7 @@ void WriteConvolution(Exporter& out) {
   const auto order =
       depthwise ? std::vector<int64_t>{3, 0, 1, 2} : std::vector<int64_t>{0, 3, 1, 2};
   if (GivesRawSums(out)) {
-    return FinishRawSums(out, "ConvInteger", out.Codes(0), out.Codes(kWeightsSlot, order),
-                         settings);
+    return FinishRawSums(out, "ConvInteger", {}, order, settings);
   }
   out.Finish(
       out.Op("Conv", {out.Input(0), out.Input(kWeightsSlot, order), LayerBias(out)}, settings));
@@ -168,7 +192,7 @@ void WriteTransposedConvolution(Exporter& out) {
 
 void WriteDense(Exporter& out) {
   if (GivesRawSums(out)) {
-    return FinishRawSums(out, "MatMulInteger", out.Codes(0), out.Codes(kWeightsSlot, {1, 0}));
+    return FinishRawSums(out, "MatMulInteger", {}, {1, 0});
   }
   if (out.HasRank(0, 2)) {
     return out.Finish(out.Op("Gemm", {out.Input(0), out.Input(kWeightsSlot), LayerBias(out)},
@@ -180,18 +204,17 @@ void WriteDense(Exporter& out) {
 }
 
 void WriteMatrixProduct(Exporter& out) {
-  const auto factor = [&](size_t slot, bool transposed) {
-    if (!transposed) return GivesRawSums(out) ? out.Codes(slot) : out.Input(slot);
-    std::vector<int64_t> order(out.RankOf(slot));
-    std::iota(order.begin(), order.end(), 0);
-    std::reverse(order.end() - 2, order.end());
-    return GivesRawSums(out) ? out.Codes(slot, order) : out.Input(slot, order);
+  const auto order = [&](size_t slot, bool transposed) {
+    std::vector<int64_t> axes(transposed ? out.RankOf(slot) : 0);
+    std::iota(axes.begin(), axes.end(), 0);
+    if (transposed) std::reverse(axes.end() - 2, axes.end());
+    return axes;
   };
   const auto& product = out.node().get<ops::BatchMatMul>();
-  const Wire left = factor(0, product.transpose_left);
-  const Wire right = factor(1, product.transpose_right);
+  const std::vector<int64_t> left = order(0, product.transpose_left);
+  const std::vector<int64_t> right = order(1, product.transpose_right);
   if (GivesRawSums(out)) return FinishRawSums(out, "MatMulInteger", left, right);
-  out.Finish(out.Op("MatMul", {left, right}));
+  out.Finish(out.Op("MatMul", {out.Input(0, left), out.Input(1, right)}));
 }
 
 void WritePool(Exporter& out) {
@@ -219,11 +242,10 @@ std::vector<Wire> ResizeOperands(Exporter& out) {
   if (ratio(2) >= 1 && ratio(3) >= 1)
     return {image, Wire::kNone, out.Floats({1, 1, ratio(2), ratio(3)})};
   const Shape& to = out.result().type.shape;
-  const Wire sizes =
-      out.result().has_fixed_shape()
-          ? out.Integers({to.begin(), to.end()})
-          : out.Op("Concat", {out.Op("Shape", {out.Codes(0)}, {{"end", int64_t{2}}}), out.List(1)},
-                   {{"axis", int64_t{0}}});
+  const Wire sizes = out.result().has_fixed_shape()
+                         ? out.Integers({to.begin(), to.end()})
+                         : out.Op("Concat", {out.ShapeOf(0, {{"end", int64_t{2}}}), out.List(1)},
+                                  {{"axis", int64_t{0}}});
   return {image, Wire::kNone, Wire::kNone, sizes};
 }
 
@@ -276,8 +298,7 @@ void WriteInterpolation(Exporter& out) {
   if (form.coordinates == ops::Interpolation::Coordinates::kShiftedHalfPixel)
     Fail("ONNX has dropped tf_half_pixel_for_nn");
   Settings settings = {
-      {"coordinate_transformation_mode", kGrids[static_cast<size_t>(form.coordinates)]},
-      {"axes", std::vector<int64_t>{form.axis}}};
+      {"coordinate_transformation_mode", kGrids[static_cast<size_t>(form.coordinates)]}};
   if (form.filter == kByDirection) {
     if (!out.operand(2).is_constant()) Fail("for an ONNX file, its scales must be constant");
     const bool enlarges = out.operand(2).values<float>()[0] >= 1;
@@ -291,10 +312,30 @@ void WriteInterpolation(Exporter& out) {
                      {"exclude_outside", int64_t{form.exclude_outside}},
                      {"antialias", int64_t{form.antialias}}});
   }
-  const Wire scale = form.by_size ? Wire::kNone : out.Input(2);
-  out.Finish(out.Op("Resize",
-                    {out.Input(0), Wire::kNone, scale, form.by_size ? out.List(1) : Wire::kNone},
-                    settings));
+  // ONNX Runtime's optimizer takes the list to have an entry for every axis, even if `axes` is set.
+  const int64_t axis = ResolveAxis(form.axis, out.RankOf(0));
+  const int64_t later = out.RankOf(0) - 1 - axis;
+  const auto for_all_axes = [&](Wire before, Wire own, Wire after) {
+    return out.Op("Concat", {before, own, after}, {{"axis", int64_t{0}}});
+  };
+  const Shape& shape = out.result().type.shape;
+  Wire scales = Wire::kNone;
+  Wire sizes = Wire::kNone;
+  if (form.by_size && out.result().has_fixed_shape()) {
+    sizes = out.Integers({shape.begin(), shape.end()});
+  } else if (form.by_size) {
+    const Wire before = out.ShapeOf(0, {{"end", axis}});
+    const Wire own = out.List(1);
+    sizes = for_all_axes(before, own, out.ShapeOf(0, {{"start", axis + 1}}));
+  } else if (out.operand(2).is_constant()) {
+    std::vector<float> factors(out.RankOf(0), 1);
+    factors[axis] = out.operand(2).values<float>()[0];
+    scales = out.Floats(factors);
+  } else {
+    const Wire before = out.Floats(std::vector<float>(axis, 1));
+    scales = for_all_axes(before, out.Codes(2), out.Floats(std::vector<float>(later, 1)));
+  }
+  out.Finish(out.Op("Resize", {out.Input(0), Wire::kNone, scales, sizes}, settings));
 }
 
 // ONNX Runtime has these two for floats alone.
@@ -327,11 +368,9 @@ void WriteNormalization(Exporter& out) {
   operands.resize(std::max<size_t>(operands.size(), 2), Wire::kNone);
   if (operands[1] == Wire::kNone) {
     const Value& input = out.operand(0);
-    operands[1] =
-        input.open_rank || input.is_open(out.RankOf(0) - 1)
-            ? out.Op("Expand",
-                     {out.Float(1), out.Op("Shape", {out.Codes(0)}, {{"start", int64_t{-1}}})})
-            : out.Floats(std::vector<float>(input.type.shape.back(), 1));
+    operands[1] = input.open_rank || input.is_open(out.RankOf(0) - 1)
+                      ? out.Op("Expand", {out.Float(1), out.ShapeOf(0, {{"start", int64_t{-1}}})})
+                      : out.Floats(std::vector<float>(input.type.shape.back(), 1));
   }
   out.Finish(
       out.Op(out.type(), operands, {{"epsilon", out.node().get<ops::Normalization>().epsilon}}));

@@ -105,7 +105,7 @@ void WriteSplitV(Exporter& out) {
   if (out.operand(0).open_rank || out.operand(0).is_open(static_cast<int>(axis)) ||
       !out.operand(1).is_constant()) {
     // A size of -1 stands for the rest.
-    const Wire whole = out.Op("Gather", {out.Op("Shape", {out.Codes(0)}), out.Integers({axis})});
+    const Wire whole = out.Op("Gather", {out.ShapeOf(0), out.Integers({axis})});
     const Wire rest = out.Op("Sub", {whole, out.Op("ReduceSum", {sizes})});
     const Wire is_rest = out.Op("Less", {sizes, out.Integer(0)});
     sizes = out.Op("Where", {is_rest, out.Op("Add", {rest, sizes}), sizes});
@@ -234,7 +234,8 @@ Wire PadList(Exporter& out, const List& pairs) {
 
 Wire Paddings(Exporter& out) {
   if (out.operand(1).is_constant()) return PadList(out, out.ConstantList(1, "paddings"));
-  return out.Op("Reshape", {out.Cast(out.Codes(1, {1, 0}), DataType::kInt64), out.Integers({-1})});
+  return out.Op("Reshape",
+                {out.Cast(out.StoredInput(1, {1, 0}).wire, DataType::kInt64), out.Integers({-1})});
 }
 
 void WritePad(Exporter& out) {
@@ -370,7 +371,7 @@ void WriteFill(Exporter& out) {
 }
 
 void WriteZeros(Exporter& out) {
-  out.Finish(out.Op("Expand", {out.ScalarLike(0, 0), out.Op("Shape", {out.Codes(0)})}));
+  out.Finish(out.Op("Expand", {out.ScalarLike(0, 0), out.ShapeOf(0)}));
 }
 
 void FinishSizes(Exporter& out, Wire sizes) {
@@ -378,10 +379,10 @@ void FinishSizes(Exporter& out, Wire sizes) {
   out.Finish(type == DataType::kInt64 ? sizes : out.Cast(sizes, type));
 }
 
-void WriteShape(Exporter& out) { FinishSizes(out, out.Op("Shape", {out.Codes(0)})); }
+void WriteShape(Exporter& out) { FinishSizes(out, out.ShapeOf(0)); }
 
 void WriteRank(Exporter& out) {
-  FinishSizes(out, out.operand(0).open_rank ? out.Op("Size", {out.Op("Shape", {out.Codes(0)})})
+  FinishSizes(out, out.operand(0).open_rank ? out.Op("Size", {out.ShapeOf(0)})
                                             : out.Integer(out.RankOf(0)));
 }
 

@@ -8,6 +8,7 @@
 #include "formats/onnx/metadata.h"
 #include "formats/onnx/write/channels_first.h"
 #include "formats/onnx/write/exporter.h"
+#include "formats/onnx/write/optimizer_traps.h"
 #include "formats/rounding_change.h"
 #include "graph/bodies.h"
 #include "graph/editor.h"
@@ -131,7 +132,9 @@ std::vector<std::byte> Write(const Module& module, std::vector<std::string>& war
   ArrangeForOnnx(graph);
   int64_t opset = 0;
   ForEachGraph(graph, [&](const Graph& one) { opset = std::max(opset, LowestOpset(one)); });
-  return Exporter(graph, opset).Write(EncodeMetadata(module, warnings));
+  const bool drops_signs =
+      module.target == Target::kOnnxRuntime || NeedsUnsignedActivations(graph, opset);
+  return Exporter(graph, opset, drops_signs).Write(EncodeMetadata(module, warnings));
 }
 
 }  // namespace octavo::onnx

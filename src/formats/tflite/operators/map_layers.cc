@@ -62,7 +62,8 @@ int ConvolutionVersion(const NodeView& view) {
 }
 
 void DepthwiseFields(ops::Convolution& convolution, Options& options) {
-  const int64_t channels = std::max<int64_t>(Channels(options.view().Input(0)), 1);
+  const int64_t channels =
+      std::max({Channels(options.view().Input(0)), convolution.groups, int64_t{1}});
   PaddingAndStride(convolution.window, options);
   options.Redundant(3, Channels(options.view().Input(1)) / channels);
   options.Field(4, convolution.activation);
