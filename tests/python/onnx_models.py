@@ -37,10 +37,17 @@ def one_node(op, shape, operands=(), opset=18, **attributes):
     return model_of([node(op, ["x", *names], ["y"], **attributes)], {"x": shape}, constants, opset)
 
 
-def peer_results(model, *inputs):
+def stated_results(model, *inputs):
+    """What another tool's file says, as the plain kernels compute it. With default options, ONNX
+    Runtime saturates on some quantized files and fails on others."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return peer_results(model, *inputs, options=options)
+
+
+def peer_results(model, *inputs, options=None):
+    options = options or onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [port.name for port in session.get_inputs()]
     return session.run(None, dict(zip(names, inputs, strict=True)))

@@ -6,27 +6,24 @@ import multiprocessing
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import onnxruntime
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter
 
 onnxruntime.set_default_logger_severity(4)
 
 
 @functools.lru_cache(4)
-def session_of(file, optimized):
+def session_of(file):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(file, options)
 
 
-def onnx_runtime(file, inputs, optimized=True):
-    return session_of(file, optimized).run(None, inputs)
+def onnx_runtime(file, inputs):
+    return session_of(file).run(None, inputs)
 
 
 def litert(file, inputs):
-    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    interpreter = Interpreter(model_content=file, experimental_op_resolver_type=kernels)
+    interpreter = Interpreter(model_content=file)
     ports = [port["index"] for port in interpreter.get_input_details()]
     for port, value in zip(ports, inputs.values(), strict=True):
         interpreter.resize_tensor_input(port, value.shape)

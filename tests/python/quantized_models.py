@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
-from onnx_models import model_of, node, normal, peer_results
+from onnx_models import model_of, node, normal, peer_results, stated_results
 
 import octavo
 
@@ -68,7 +68,7 @@ def saved(model, path):
 
 
 def written(model, folder):
-    """The model as an ONNX file that the checker and ONNX Runtime's optimizer accept."""
+    """The model as an ONNX file that the checker and ONNX Runtime accept."""
     result = onnx.load(saved(model, folder / "written.onnx"))
     onnx.checker.check_model(result, full_check=True)
     onnxruntime.InferenceSession(result.SerializeToString())
@@ -92,7 +92,7 @@ def assert_close(actual, wanted, tolerance):
 
 def check_import(source, inputs, tolerance, folder):
     """Runs a model against ONNX Runtime, as it is and written again. Returns it, loaded."""
-    wanted = peer_results(source, *inputs)
+    wanted = stated_results(source, *inputs)
     model = octavo.load(source.SerializeToString())
     results = model.run(inputs)
     assert_close(results, wanted, tolerance)

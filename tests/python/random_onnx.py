@@ -34,12 +34,7 @@ class RandomGraph:
         self.nodes, self.constants, self.operands = [], [], {}
         # ONNX does not say what a -1 stands for beside a size of 0.
         self.stretches = False
-        rank = self.pick(1, 2, 3, 3, 4, 4, 4)
-        first = [self.pick("a", "b", "c", "a", "b", 1, 2, 3, 4) for _ in range(rank)]
-        first[self.integer(rank)] = "a"
-        self.declared = {"x": first, "z": [self.pick(size, size, size, 1, "c") for size in first]}
-        self.example = dict(zip("abc", self.rng.permutation([4, 5, 6]).tolist(), strict=True))
-        self.shapeless = self.chance(0.08)
+        self.declare_inputs()
         self.tensors = [
             Tensor(name, x.shape, True) for name, x in self.inputs(self.example).items()
         ]
@@ -49,6 +44,17 @@ class RandomGraph:
             if len(self.tensors) < wanted:
                 self.grow()
         self.outputs = sorted({self.tensors[-1].name, self.pick(*self.tensors[2:]).name})
+
+    def declare_inputs(self):
+        rank = self.pick(1, 2, 3, 3, 4, 4, 4)
+        first = [self.pick("a", "b", "c", "a", "b", 1, 2, 3, 4) for _ in range(rank)]
+        first[self.integer(rank)] = "a"
+        self.declared = {"x": first, "z": [self.pick(size, size, size, 1, "c") for size in first]}
+        self.example = dict(zip("abc", self.rng.permutation([4, 5, 6]).tolist(), strict=True))
+        self.shapeless = self.chance(0.08)
+
+    def next_step(self):
+        return self.pick(*STEPS)
 
     def integer(self, *bounds):
         return int(self.rng.integers(*bounds))
@@ -134,13 +140,13 @@ class RandomGraph:
 
     def grow(self):
         x = self.tensors[-1] if self.chance(0.8) else self.pick(*self.tensors)
-        step, ranks, moves, compares = self.pick(*STEPS)
+        step, ranks, moves, compares = self.next_step()
         if x.rank not in ranks or (compares and not x.exact):
             return
         before = len(self.nodes), len(self.constants), dict(self.operands)
         name = step(self, x)
         file = self.model([name]).SerializeToString()
-        results = attempt(onnx_runtime, file, self.inputs(self.example), False)
+        results = attempt(onnx_runtime, file, self.inputs(self.example))
         if results and 0 < results[0].size < 5000 and results[0].ndim < 6:
             self.tensors.append(Tensor(name, results[0].shape, moves and x.exact))
         else:
@@ -149,7 +155,11 @@ class RandomGraph:
 
 
 def step(ranks=range(1, 6), moves=False, compares=False):
-    return lambda function: STEPS.append((function, ranks, moves, compares))
+    def register(function):
+        STEPS.append((function, ranks, moves, compares))
+        return function
+
+    return register
 
 
 @step(range(6))

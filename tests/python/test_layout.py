@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter
 from command import call, report, run, saved
 from onnx import TensorProto, helper, numpy_helper
 
@@ -71,7 +71,6 @@ class Net:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(self.path, options).run(None, {"x": x})
 
     def check(self, *outputs, nhwc=False):
@@ -79,13 +78,10 @@ class Net:
         self.save(*outputs)
         written = self.path.with_suffix(".tflite")
         call("convert", self.path, "-o", written, "--io-layout", "nhwc" if nhwc else "keep")
-        for x, kernels in [
-            (self.sample(n=4, h=4, w=4), OpResolverType.AUTO),
-            (self.sample(n=2, h=9, w=6), OpResolverType.BUILTIN_REF),
-        ]:
+        for x in self.sample(n=4, h=4, w=4), self.sample(n=2, h=9, w=6):
             wanted = self.expected(x)
             assert_close(run(self.path, x), wanted)
-            found = litert(written, turned(x) if nhwc else x, kernels)
+            found = litert(written, turned(x) if nhwc else x)
             assert_close([found[name] for name in outputs], map(turned, wanted) if nhwc else wanted)
         return operators(written)
 
@@ -94,8 +90,8 @@ def turned(x):
     return np.ascontiguousarray(x.transpose(0, 2, 3, 1)) if x.ndim == 4 else x
 
 
-def litert(path, x, kernels=OpResolverType.AUTO):
-    return Interpreter(str(path), experimental_op_resolver_type=kernels).get_signature_runner()(x=x)
+def litert(path, x):
+    return Interpreter(str(path)).get_signature_runner()(x=x)
 
 
 def operators(path):

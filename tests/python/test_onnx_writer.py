@@ -121,11 +121,9 @@ def test_a_decoder_of_any_size_gains_no_transposes(tmp_path):
 @pytest.mark.parametrize("activations", ["int8", "uint8"])
 def test_onnx_runtime_fuses_every_layer(activations, tmp_path):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
-    if activations == "int8":
-        options.add_session_config_entry("session.qdqisint8allowed", "1")
-    file = written(octavo.quantize(network(), IMAGES, activations=activations), tmp_path)
+    model = octavo.quantize(network(), IMAGES, activations=activations, target="onnxruntime")
+    file = written(model, tmp_path)
     onnxruntime.InferenceSession(file.SerializeToString(), options)
     fused = operators(onnx.load(tmp_path / "fused.onnx"))
     assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QGemm"]) == (3, 1, 1)

@@ -45,7 +45,7 @@ def cases_of(graph, file):
     for chosen in sizes:
         inputs = graph.inputs(chosen)
         wanted = attempt(onnx_runtime, file, inputs)
-        steps = attempt(onnx_runtime, everything, inputs, False)
+        steps = attempt(onnx_runtime, everything, inputs)
         if wanted and steps and alike(wanted, [steps[names.index(name)] for name in graph.outputs]):
             meets_empty = any(tensor.size == 0 for tensor in steps)
             finite = all(np.isfinite(tensor).all() for tensor in steps)
