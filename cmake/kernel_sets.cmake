@@ -9,6 +9,9 @@ function(octavo_kernel_set name vector_bytes)
   target_compile_definitions(octavo_set_${name} PRIVATE
     OCTAVO_SET=${name} OCTAVO_SET_NAME="${name}" OCTAVO_VECTOR_BYTES=${vector_bytes})
   target_compile_options(octavo_set_${name} PRIVATE -fno-math-errno ${ARGN})
+  # g++ would undo the interleaving of these formulas, and compute one vector after the other.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/kernels/vector/functions.cc
+    PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
   # Unrolled tiles are slow to compile with these checks, and the address sanitizer covers them.
   target_compile_options(octavo_set_${name} PRIVATE
     $<$<CONFIG:Sanitize>:-fno-sanitize=alignment,null,object-size,pointer-overflow>)

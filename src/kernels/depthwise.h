@@ -25,8 +25,10 @@ struct Depthwise {
   const std::byte* weights;
   const void* initial;
   void* sums;
-  // Elements from one pixel's sums to the next: two vectors, unless they are floats.
+  // Elements from one pixel's sums to the next.
   int64_t sum_stride;
+  // Integer sums are left in the order of PairedChannel.
+  bool paired;
   // Float sums are clamped to these.
   float lowest;
   float highest;
@@ -38,15 +40,17 @@ constexpr int64_t PairedChannel(int64_t position, int64_t lanes) {
   return position % lanes / 4 * 8 + position / lanes * 4 + position % 4;
 }
 
-// The taps of a 3x3 filter as {row, column}, in the order that lets a kernel slide along a row and
-// use each loaded column for up to three pixels.
+// The taps of an integer 3x3 filter as {row, column}, in the order that lets a kernel slide along a
+// row and use each loaded column for up to three pixels.
 inline constexpr int kSlidingTaps[9][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {0, 2},
                                            {1, 2}, {2, 1}, {2, 2}, {2, 0}};
 
 struct DepthwiseKernels {
   void (*floats)(const Depthwise&);
+  // As ProductKernels::ordered_floats.
+  void (*ordered_floats)(const Depthwise&);
   // These take two taps at a time. Weights are int16, as [tap / 2][position][2], with zeros before
-  // an odd last tap. They, `initial` and the sums are in the order of PairedChannel.
+  // an odd last tap. They and `initial` are in the order of PairedChannel.
   void (*int8)(const Depthwise&);
   void (*int16)(const Depthwise&);
 };

@@ -46,9 +46,8 @@ struct StoredScale {
   float scale;
 };
 
-struct BinaryInFloat {
-  // Otherwise it adds. A negative second scale makes that a subtraction.
-  bool multiplies;
+// A negative second scale makes it a subtraction.
+struct SumInFloat {
   StoredScale first;
   StoredScale second;
   float result_scale;
@@ -63,7 +62,21 @@ enum class UnaryOp : uint8_t {
   kTanh,
   kHardSwish,
   kGelu,
-  kTanhGelu
+  kTanhGelu,
+  kSilu,
+  kElu,
+  kErf,
+  kSoftplus,
+  kLog,
+  kRsqrt,
+  kSin,
+  kCos,
+  kAbs,
+  kNeg,
+  kSign,
+  kFloor,
+  kCeil,
+  kRound,
 };
 
 // Each works on `count` elements. The output may be one of the inputs, but not part of one.
@@ -76,14 +89,9 @@ struct ElementwiseKernels {
                        void* output);
   void (*unary_floats)(UnaryOp op, const float* input, int64_t count, float lowest, float highest,
                        float* output);
-  // As QuantizeValue does.
-  void (*quantize)(const float* input, int64_t count, float scale, Element element,
-                   Rounding rounding, const StoredRange& range, void* output);
-  // As DequantizeValue does.
-  void (*dequantize)(const void* input, int64_t count, const StoredScale& stored, float* output);
-  // Dequantizes two 8-bit operands of one type, and quantizes their sum or product half to even.
-  void (*binary_in_float)(const BinaryInFloat& binary, const void* a, const void* b, int64_t count,
-                          void* output);
+  // Dequantizes two 8-bit operands of one type, and quantizes their sum half to even.
+  void (*sum_in_float)(const SumInFloat& sum, const void* a, const void* b, int64_t count,
+                       void* output);
   // output = table[input]
   void (*look_up)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/chain.h"
 #include "kernels/depthwise.h"
 #include "kernels/elementwise.h"
 #include "kernels/output.h"
@@ -31,6 +32,7 @@ struct KernelSet {
   const WinogradKernels& winograd;
   const OutputKernels& output;
   const ElementwiseKernels& elementwise;
+  const ChainKernels& chain;
   const RowKernels& rows;
   const PoolingKernels& pooling;
   const ResizeKernels& resize;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace octavo::kernels {
@@ -44,23 +45,37 @@ struct ByteOutput {
   int64_t output_stride;
 };
 
-// output[r][c] = clamp(float(sums[r][c]) * factors[c] + bias[c]), for any number of channels.
-struct RealOutput {
+// Sums that may need more than 32 bits: each is the total of some int32 parts.
+struct WideSums {
   const int32_t* sums;
   int64_t sum_stride;
-  // Each sum is the exact total of so many parts, which lie this many elements apart.
   int64_t parts;
   int64_t part_stride;
+  // The first so many count 256 times. They are never all.
+  int64_t upper_parts;
   int64_t rows;
   int64_t channels;
-  // Whole vectors, in the order of the sums.
-  const float* factors;
-  const float* bias;
-  // The sums are two vectors in the order of PairedChannel.
-  bool paired;
-  float lowest;
-  float highest;
-  float* output;
+};
+
+// Doubles stand in for 64-bit integers, and the caller has seen to it that they are exact.
+enum class WordForm : uint8_t {
+  // round(float(total) * factor), for one part and float factors.
+  kFloat,
+  // round(float(total + offset) * factor), for float factors.
+  kWideFloat,
+  // round(total * factor + offset), for double factors. That is no tie, and fits an int32.
+  kDouble,
+};
+
+struct WordOutput {
+  WideSums sums;
+  WordForm form;
+  // Whole vectors.
+  const void* factors;
+  const double* offsets;
+  int16_t lowest;
+  int16_t highest;
+  int16_t* output;
   int64_t output_stride;
 };
 
@@ -69,10 +84,12 @@ struct OutputKernels {
   // The same for one row of any number of channels, in order. The sums, mantissas and exponents
   // must be readable up to a multiple of four vectors.
   void (*byte_row)(const ByteOutput&);
-  void (*reals)(const RealOutput&);
-  // Copies `rows` rows of `channels` floats. Strides count elements.
-  void (*floats)(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
-                 float* output, int64_t output_stride);
+  void (*words)(const WordOutput&);
+  // Rounds each total to a float.
+  void (*totals)(const WideSums& sums, float* output, int64_t output_stride);
+  // Copies `rows` rows of `size` bytes. Strides count bytes.
+  void (*copy_rows)(const std::byte* input, int64_t input_stride, int64_t rows, int64_t size,
+                    std::byte* output, int64_t output_stride);
 };
 
 }  // namespace octavo::kernels

@@ -26,7 +26,7 @@ struct Product {
   // The panel's width: at most ProductKernels::panel_vectors.
   int64_t vectors;
   void* sums;
-  // Floats from one row of sums to the next. Integer rows always follow each other.
+  // Elements from one row of sums to the next.
   int64_t sum_stride;
   // Float sums are clamped to these.
   float lowest;
@@ -55,6 +55,8 @@ struct ProductKernels {
   int64_t byte_depth;
 
   void (*floats)(const Product&);
+  // Adds step by step, each with one rounding, so it gives the same bits on every set.
+  void (*ordered_floats)(const Product&);
   // int16 activations and weights, neither of them -32768 where the other is.
   void (*words)(const Product&);
   void (*bytes)(const Product&);

@@ -1,7 +1,10 @@
 #include "runtime/runner.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "graph/bodies.h"
+#include "ops/evaluate.h"
 #include "runtime/compile/kernel_choice.h"
 #include "runtime/compile/program.h"
 #include "runtime/execution.h"
@@ -10,9 +13,13 @@ namespace octavo {
 
 std::shared_ptr<const Program> Compile(Graph graph, const RunOptions& options,
                                        std::shared_ptr<const WeightStore> store) {
+  bool quantized = false;
+  ForEachGraph(graph, [&](const Graph& part) {
+    quantized = quantized || std::ranges::any_of(part.values, IsScaled, &Value::type);
+  });
   return std::make_shared<Program>(
       std::move(graph), std::make_shared<Packer>(ChooseKernels(options.kernels), options.max_memory,
-                                                 std::move(store)));
+                                                 std::move(store), quantized));
 }
 
 struct Runner::Impl {

@@ -46,12 +46,14 @@ class Step {
   // asked if an input is empty, unless the step `runs_on_empty`.
   virtual std::unique_ptr<Task> Reshape(const Workspace& workspace) const = 0;
 
-  // The node whose results this step writes.
+  // The last node that it stands for.
   const Node* node = nullptr;
   // The nodes before it that this step also stands for, in the order they would have run.
   std::vector<const Node*> fused;
   // What it reads during a run. Packed weights are not among these.
   std::vector<ValueId> inputs;
+  // What it writes: the node's results, and those of fused nodes that others read too.
+  std::vector<ValueId> results;
   bool runs_on_empty = false;
 };
 

@@ -44,6 +44,8 @@ class Workspace {
   int threads() const { return resources_.pool.size(); }
 
   const Value& value(ValueId id) const { return graph_.values[id]; }
+  // The value whose bytes this one shares.
+  ValueId owner(ValueId id) const { return owners_[id]; }
   // The reference stays valid, and follows each reshape.
   const TensorType& type(ValueId id) const { return *types_[id]; }
   const Shape& shape(ValueId id) const { return types_[id]->shape; }

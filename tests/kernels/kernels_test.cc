@@ -9,9 +9,7 @@
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/conversion.h"
-#include "ops/elementwise/curve.h"
 #include "ops/elementwise/rectifier.h"
-#include "ops/elementwise/unary.h"
 #include "ops/layers/batch_matmul.h"
 #include "ops/layers/convolution.h"
 #include "ops/layers/fully_connected.h"
@@ -34,10 +32,6 @@ DataType AnyType(RandomGraph& random) {
 
 bool Runs(std::string_view set) { return std::ranges::count(AvailableKernels(), set) > 0; }
 
-ValueId Indices(RandomGraph& random, const Shape& shape, const std::vector<int64_t>& values) {
-  return random.Constant<int32_t>(shape, {values.begin(), values.end()});
-}
-
 ops::Window AnyWindow(RandomGraph& random, int64_t most_dilation) {
   return {ops::Padding::kSame,
           {random.Between(1, 3), random.Between(1, 2)},
@@ -49,47 +43,6 @@ void PadExplicitly(RandomGraph& random, ops::Window& window, int64_t most) {
   window.pad_before = {random.Between(0, most), random.Between(0, most)};
   window.pad_after = {random.Between(0, most), random.Between(0, most)};
   window.round_up = random.OneIn(3);
-}
-
-// Adds an operator with random weights and bias, and an output scale that the sums roughly fill.
-ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, ValueId input,
-                 const Shape& shape) {
-  const TensorType image = random.type(input);
-  const int axis = &op == &ops::kDepthwiseConv2D ? 3 : 0;
-  const int64_t channels = shape[axis];
-  const auto alike = [&] { return random.MayMixWith(image.dtype); };
-  const DataType weight_type = image.dtype == kInt16 ? kInt8 : alike();
-  const DataType result_type = random.MayGiveReals(alike());
-  // Small weights take other paths than large ones.
-  const auto spread = random.Pick<int32_t>({128, 128, 72, 20, 1});
-  Quantization scales = random.AnyQuantization(weight_type, random.Scale(0.002, 0.01));
-  if (weight_type == kInt8) {
-    scales = {.zero_points = std::vector<int32_t>(random.OneIn(3) ? 1 : channels), .axis = axis};
-    const float scale = random.Scale(0.002, 0.01);
-    for (size_t i = 0; i < scales.zero_points.size(); ++i) {
-      scales.scales.push_back(scale * (random.OneIn(30) ? 1e-9F : random.Scale(0.5, 2)));
-    }
-  }
-  const int32_t middle = weight_type == kUint8 ? 128 : 0;
-  Tensor weights = random.Elements(weight_type, shape, {middle - spread, middle + spread - 1});
-  if (weight_type == kUint8 && !random.OneIn(4)) scales.zero_points = {middle};
-
-  const double depth = static_cast<double>(shape.count()) / static_cast<double>(channels);
-  const double typical = std::sqrt(depth) * spread * (image.dtype == kInt16 ? 256 * 64 : 64);
-  const DataType bias_type = result_type == kFloat   ? kFloat
-                             : image.dtype == kInt16 ? DataType::kInt64
-                                                     : DataType::kInt32;
-  const auto reach = static_cast<int32_t>(typical);
-  const ValueId bias =
-      random.OneIn(5) ? kAbsent
-                      : random.Constant(random.Elements(bias_type, {channels}, {-reach, reach}));
-  Quantization result;
-  if (image.dtype != kFloat) {
-    const double scale = image.quantization.scale() * scales.scale() * typical / 64;
-    result = random.AnyQuantization(result_type, random.Scale(scale / 2, scale * 2));
-  }
-  return random.Add(op, std::move(attributes), {input, random.Constant(weights, scales), bias},
-                    result_type, result);
 }
 
 ValueId AddBinary(RandomGraph& random, const OpDef& op, ValueId a, ValueId b) {
@@ -189,22 +142,24 @@ TEST(Kernels, TransposedConvolution) {
 }
 
 TEST(Kernels, MatrixProduct) {
-  const auto used = ExpectKernelsMatchReference(60, [](RandomGraph& random) {
-    const DataType dtype = random.Pick({kInt8, kUint8, kFloat});
+  const auto used = ExpectKernelsMatchReference(150, [](RandomGraph& random) {
+    const DataType dtype = AnyType(random);
     const ops::BatchMatMul product{random.OneIn(3), random.OneIn(2)};
-    const int64_t depth = random.Between(1, 40);
-    const auto operand = [&](bool depth_first, bool constant) {
+    const int64_t depth = random.Between(1, dtype != kFloat && random.OneIn(4) ? 600 : 40);
+    const DataType result = random.MayGiveReals(dtype);
+    const auto operand = [&](DataType type, bool depth_first, bool constant) {
       Shape shape = constant ? Shape{} : Shape{random.Pick({1, 2}), random.Pick({1, 3})};
       const int64_t lines = random.Between(1, 70);
       shape.push_back(depth_first ? depth : lines);
       shape.push_back(depth_first ? lines : depth);
-      if (!constant) return random.AnyInput(dtype, shape);
-      const Tensor elements = random.Elements(dtype, shape);
-      return random.Constant(elements, random.AnyQuantization(dtype, 0.03F));
+      if (!constant) return random.AnyInput(type, shape);
+      const Tensor elements = random.Elements(type, shape);
+      return random.Constant(elements, random.AnyQuantization(type, 0.03F));
     };
-    const ValueId left = operand(product.transpose_left, false);
-    const ValueId right = operand(!product.transpose_right, random.OneIn(3));
-    const DataType result = random.MayGiveReals(dtype);
+    const bool mixes = dtype == kInt16 || result != dtype;
+    const ValueId left = operand(dtype, product.transpose_left, false);
+    const ValueId right = operand(mixes ? random.Pick({kInt8, kInt16}) : dtype,
+                                  !product.transpose_right, random.OneIn(3));
     random.Output(random.Add(ops::kBatchMatMul, product, {left, right}, result,
                              random.AnyQuantization(result, random.Scale(0.5, 4))));
   });
@@ -265,7 +220,7 @@ TEST(Kernels, BroadcastArithmetic) {
         AddBinary(random, *random.Pick({&ops::kAdd, &ops::kSub, &ops::kMul, last}), first, second));
   });
   EXPECT_TRUE(used.contains("weighted sum") && used.contains("quantized elementwise") &&
-              used.contains("float elementwise"));
+              used.contains("chain"));
 }
 
 TEST(Kernels, PowerOfTwoSums) {
@@ -296,31 +251,7 @@ TEST(Kernels, TablesAndConversions) {
     random.Output(
         random.Add(ops::kQuantize, NoAttributes{}, {real}, to, random.AnyQuantization(to, scale)));
   });
-  EXPECT_TRUE(used.contains("SUB+DEQUANTIZE+QUANTIZE") && used.contains("float elementwise"));
-}
-
-TEST(Kernels, FloatFunctionsAtAnySize) {
-  const auto used = ExpectKernelsMatchReference(6, [](RandomGraph& random) {
-    std::vector<float> values = {0, 0.49999997F, -0.5F, 88, 89, -103, 3e38F, -3e38F, INFINITY, NAN};
-    for (int64_t i = random.Between(0, 99); i > 0; --i) {
-      values.push_back(random.Scale(1e-3, 100) * random.Pick({-1.0F, 1.0F}));
-    }
-    const ValueId x = random.Input<float>({std::ssize(values)}, values);
-    for (const OpDef* op : {&ops::kRelu, &ops::kRelu6, &ops::kReluN1To1, &ops::kSqrt, &ops::kExp,
-                            &ops::kLogistic, &ops::kTanh, &ops::kHardSwish}) {
-      random.Output(random.Add(*op, NoAttributes{}, {x}, kFloat));
-    }
-    random.Output(random.Add(ops::kGelu, ops::Gelu{random.OneIn(2)}, {x}, kFloat));
-    random.Output(
-        random.Add(ops::kQuantize, NoAttributes{}, {x}, kUint8, Quantization::PerTensor(1, 7)));
-    std::ranges::reverse(values);
-    const ValueId y = random.Input<float>({std::ssize(values)}, values);
-    for (const OpDef* op : {&ops::kMinimum, &ops::kMaximum}) {
-      random.Output(random.Add(*op, NoAttributes{}, {x, y}, kFloat));
-    }
-  });
-  EXPECT_TRUE(used.contains("float elementwise"));
-  EXPECT_FALSE(used.contains("reference"));
+  EXPECT_TRUE(used.contains("SUB+DEQUANTIZE+QUANTIZE") && used.contains("chain"));
 }
 
 Shape AnyImageShape(RandomGraph& random) {

@@ -7,20 +7,24 @@
 #include <map>
 
 #include "base/error.h"
+#include "ops/evaluate.h"
+#include "ops/layers/convolution.h"
 #include "runtime/runner.h"
 
 namespace octavo::testing {
 namespace {
 
 // Empty if the two agree.
-std::string Difference(const Tensor& expected, const TensorView& actual) {
+std::string Difference(const Graph& graph, const Tensor& expected, const TensorView& actual) {
   if (actual.shape != expected.shape()) return "the shape is " + ToString(actual.shape);
+  const bool exact = std::ranges::any_of(graph.values, IsScaled, &Value::type);
   std::string difference;
   Dispatch<kNumbers>(actual.dtype, [&]<class T>() {
     const auto wanted = expected.values<T>();
     const auto found = actual.values<T>();
-    const auto agree = [](T a, T b) {
+    const auto agree = [exact](T a, T b) {
       if constexpr (std::is_integral_v<T>) return a == b;
+      if (exact && !std::isnan(a)) return a == b && std::signbit(a) == std::signbit(b);
       return a == b || std::fabs(a - b) <= 2e-5 + 1e-4 * std::fabs(a) ||
              (std::isnan(a) && std::isnan(b));
     };
@@ -58,7 +62,8 @@ void CompareAtOtherSizes(RandomGraph& random, Runner& runner) {
   }
   const std::span<const TensorView> results = runner.Run(inputs);
   for (size_t i = 0; i < results.size(); ++i) {
-    EXPECT_EQ(Difference(expected[i], results[i]), "") << "at " << ToString(inputs[0].shape);
+    EXPECT_EQ(Difference(random.graph, expected[i], results[i]), "")
+        << "at " << ToString(inputs[0].shape);
   }
   runner.ResetState();
 }
@@ -118,6 +123,50 @@ ValueId RandomGraph::AnyInput(DataType dtype, const Shape& shape) {
   return Input(std::move(elements), AnyQuantization(dtype, Scale(0.01, 0.1)));
 }
 
+ValueId Indices(RandomGraph& random, const Shape& shape, const std::vector<int64_t>& values) {
+  return random.Constant<int32_t>(shape, {values.begin(), values.end()});
+}
+
+ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, ValueId input,
+                 const Shape& shape) {
+  const TensorType image = random.type(input);
+  const int axis = &op == &ops::kDepthwiseConv2D ? 3 : 0;
+  const int64_t channels = shape[axis];
+  const auto alike = [&] { return random.MayMixWith(image.dtype); };
+  const DataType weight_type = image.dtype == kInt16 ? kInt8 : alike();
+  const DataType result_type = random.MayGiveReals(alike());
+  // Small weights take other paths than large ones.
+  const auto spread = random.Pick<int32_t>({128, 128, 72, 20, 1});
+  Quantization scales = random.AnyQuantization(weight_type, random.Scale(0.002, 0.01));
+  if (weight_type == kInt8) {
+    scales = {.zero_points = std::vector<int32_t>(random.OneIn(3) ? 1 : channels), .axis = axis};
+    const float scale = random.Scale(0.002, 0.01);
+    for (size_t i = 0; i < scales.zero_points.size(); ++i) {
+      scales.scales.push_back(scale * (random.OneIn(30) ? 1e-9F : random.Scale(0.5, 2)));
+    }
+  }
+  const int32_t middle = weight_type == kUint8 ? 128 : 0;
+  Tensor weights = random.Elements(weight_type, shape, {middle - spread, middle + spread - 1});
+  if (weight_type == kUint8 && !random.OneIn(4)) scales.zero_points = {middle};
+
+  const double depth = static_cast<double>(shape.count()) / static_cast<double>(channels);
+  const double typical = std::sqrt(depth) * spread * (image.dtype == kInt16 ? 256 * 64 : 64);
+  const DataType bias_type = result_type == kFloat   ? kFloat
+                             : image.dtype == kInt16 ? DataType::kInt64
+                                                     : DataType::kInt32;
+  const auto reach = static_cast<int32_t>(typical);
+  const ValueId bias =
+      random.OneIn(5) ? kAbsent
+                      : random.Constant(random.Elements(bias_type, {channels}, {-reach, reach}));
+  Quantization result;
+  if (image.dtype != kFloat) {
+    const double scale = image.quantization.scale() * scales.scale() * typical / 64;
+    result = random.AnyQuantization(result_type, random.Scale(scale / 2, scale * 2));
+  }
+  return random.Add(op, std::move(attributes), {input, random.Constant(weights, scales), bias},
+                    result_type, result);
+}
+
 std::set<std::string> ExpectKernelsMatchReference(int count,
                                                   const std::function<void(RandomGraph&)>& build) {
   std::vector<std::string> sets = AvailableKernels();
@@ -137,7 +186,7 @@ std::set<std::string> ExpectKernelsMatchReference(int count,
         const auto results = runner.Run(random.inputs());
         std::string difference;
         for (size_t i = 0; i < results.size(); ++i)
-          difference += Difference(expected[i], results[i]);
+          difference += Difference(random.graph, expected[i], results[i]);
         std::string steps;
         for (const LayerTime& step : runner.Profile(random.inputs())) {
           used.insert(step.kernel);

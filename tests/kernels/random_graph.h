@@ -54,9 +54,16 @@ class RandomGraph : public GraphBuilder {
   std::mt19937 engine_;
 };
 
+ValueId Indices(RandomGraph& random, const Shape& shape, const std::vector<int64_t>& values);
+
+// Adds an operator with random weights and bias, and an output scale that the sums roughly fill.
+ValueId AddLayer(RandomGraph& random, const OpDef& op, std::any attributes, ValueId input,
+                 const Shape& shape);
+
 // Builds `count` graphs, and expects each kernel set, with one thread and with three, to give the
-// reference's results: the same bytes for integers, and close floats. Each set must run some fast
-// kernel. Returns the names of the kernels that ran, and of the fused operators that fast ones ran.
+// reference's results: the same bytes if any tensor is quantized, and otherwise close floats. Each
+// set must run some fast kernel. Returns the names of the kernels that ran, and of the fused
+// operators that fast ones ran.
 std::set<std::string> ExpectKernelsMatchReference(int count,
                                                   const std::function<void(RandomGraph&)>& build);
 

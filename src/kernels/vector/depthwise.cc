@@ -55,6 +55,12 @@ OCTAVO_INLINE I16 LoadTap(const std::byte* cell) {
   }
 }
 
+template <int kVector>
+constexpr int PositionOfPaired(int i) {
+  const int channel = kVector * kLanes + i;
+  return channel % 8 / 4 * kLanes + channel / 8 * 4 + channel % 4;
+}
+
 struct PairedSums {
   I32 low;
   I32 high;
@@ -67,9 +73,14 @@ struct PairedSums {
     DotPairs(sums.low, sums.high, taps, weights);
     return sums;
   }
-  OCTAVO_INLINE void StoreTo(int32_t* target) const {
-    Store(low, target);
-    Store(high, target + kLanes);
+  OCTAVO_INLINE void StoreTo(int32_t* target, bool paired) const {
+    if (paired) {
+      Store(low, target);
+      Store(high, target + kLanes);
+    } else {
+      Store(Rearrange<PositionOfPaired<0>>(low, high), target);
+      Store(Rearrange<PositionOfPaired<1>>(low, high), target + kLanes);
+    }
   }
 };
 
@@ -82,6 +93,7 @@ void FilterIntegers(const Depthwise& task) {
   const Taps<kTaps> taps(task);
   const std::byte* const weights = task.weights;
   const PairedSums initial = PairedSums::From(task.initial);
+  const bool paired = task.paired;
   WordPairs held[kTaps / 2 + 1];
   OCTAVO_UNROLL
   for (int t = 0; t < kTaps; t += 2) held[t / 2] = WeightsOfPair(weights, t / 2);
@@ -100,7 +112,7 @@ void FilterIntegers(const Depthwise& task) {
       const I16 last = LoadTap<T>(pixel + taps[t]);
       add(t, last, last);
     }
-    sums.StoreTo(output);
+    sums.StoreTo(output, paired);
   });
 }
 
@@ -116,6 +128,7 @@ void SlideIntegers(const Depthwise& task) {
   const WordPairs bottom_weights = WeightsOfPair(task.weights, 3);
   const WordPairs corner_weights = WeightsOfPair(task.weights, 4);
   const PairedSums initial = PairedSums::From(task.initial);
+  const bool paired = task.paired;
   const auto upper = [down](const std::byte* cell) {
     return Pair(LoadTap<T>(cell), LoadTap<T>(cell + down));
   };
@@ -124,6 +137,7 @@ void SlideIntegers(const Depthwise& task) {
     return initial.Plus(uppers, left_weights).Plus(bottoms, corner_weights);
   };
 
+  const int64_t sum_stride = task.sum_stride;
   auto* output = static_cast<int32_t*>(task.sums);
   for (int64_t y = 0; y < task.rows; ++y) {
     const std::byte* cell = task.image + y * task.row_step;
@@ -136,7 +150,7 @@ void SlideIntegers(const Depthwise& task) {
       current = current.Plus(upper(cell), middle_weights);
       ahead = start(upper(cell), Pair(before, before));
     }
-    for (int64_t x = task.columns; x > 0; --x, output += 2 * kLanes) {
+    for (int64_t x = task.columns; x > 0; --x, output += sum_stride) {
       if constexpr (kSlide == 2) {
         cell += right;
         before = bottom(cell);
@@ -146,7 +160,7 @@ void SlideIntegers(const Depthwise& task) {
       const WordPairs uppers = upper(cell);
       const I16 corner = bottom(cell);
       const WordPairs bottoms = Pair(before, corner);
-      current.Plus(uppers, right_weights).Plus(bottoms, bottom_weights).StoreTo(output);
+      current.Plus(uppers, right_weights).Plus(bottoms, bottom_weights).StoreTo(output, paired);
       if constexpr (kSlide == 1) {
         current = ahead.Plus(uppers, middle_weights);
         ahead = start(uppers, bottoms);
@@ -159,7 +173,7 @@ void SlideIntegers(const Depthwise& task) {
 }
 
 // The two vectors take turns, so that one filter's weights fit the registers.
-template <int kTaps>
+template <int kTaps, F32 (*kMultiplyAdd)(F32, F32, const F32&)>
 void FilterFloats(Depthwise task) {
   const Taps<kTaps> taps(task);
   const F32 lowest = Splat<F32>(task.lowest);
@@ -176,7 +190,7 @@ void FilterFloats(Depthwise task) {
       const int64_t count = taps.count();
       _Pragma("GCC unroll 9") for (int64_t t = 0; t < count; ++t) {
         const F32 weight = kTaps > 0 ? held[t] : Load<F32>(weights + 2 * t * kVectorBytes);
-        sum = MultiplyAdd(sum, Load<F32>(pixel + taps[t]), weight);
+        sum = kMultiplyAdd(sum, Load<F32>(pixel + taps[t]), weight);
       }
       Store(Clamp(sum, lowest, highest), sums);
     });
@@ -192,13 +206,15 @@ void IntegerFilter(const Depthwise& task) {
   task.tap_count == 9 ? FilterIntegers<T, 9>(task) : FilterIntegers<T, 0>(task);
 }
 
+template <F32 (*kMultiplyAdd)(F32, F32, const F32&)>
 void FloatFilter(const Depthwise& task) {
-  task.tap_count == 9 ? FilterFloats<9>(task) : FilterFloats<0>(task);
+  task.tap_count == 9 ? FilterFloats<9, kMultiplyAdd>(task) : FilterFloats<0, kMultiplyAdd>(task);
 }
 
 }  // namespace
 
-extern constexpr DepthwiseKernels kDepthwise = {FloatFilter, IntegerFilter<int8_t>,
-                                                IntegerFilter<int16_t>};
+extern constexpr DepthwiseKernels kDepthwise = {FloatFilter<MultiplyAdd>,
+                                                FloatFilter<FusedMultiplyAdd>,
+                                                IntegerFilter<int8_t>, IntegerFilter<int16_t>};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -1,7 +1,7 @@
 #include "kernels/elementwise.h"
 
+#include "kernels/vector/functions.h"
 #include "kernels/vector/map.h"
-#include "numerics/repeatable.h"
 
 namespace octavo::kernels::OCTAVO_SET {
 namespace {
@@ -37,47 +37,22 @@ void BinaryFloats(BinaryOp op, const float* a, const float* b, int64_t count, fl
   }
 }
 
-OCTAVO_INLINE F32 Logistic(F32 x) { return 1 / (1 + SeriesExp<U32>(-x)); }
-
-// Near zero, where the difference would lose its leading digits, three terms of the series serve.
-OCTAVO_INLINE F32 Tanh(F32 x) {
-  const F32 square = x * x;
-  return square < 0.01F ? x + x * square * (square * (2.0F / 15) - 1.0F / 3)
-                        : 2 * Logistic(2 * x) - 1;
-}
-
-// With erfc from formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
-OCTAVO_INLINE F32 Gelu(F32 x) {
-  const F32 z = Max(x, -x) * 0.70710678F;
-  const F32 t = 1 / (1 + 0.3275911F * z);
-  const F32 high_terms = (1.061405429F * t - 1.453152027F) * t + 1.421413741F;
-  const F32 tail =
-      ((high_terms * t - 0.284496736F) * t + 0.254829592F) * t * SeriesExp<U32>(-z * z) * 0.5F;
-  return x * (x < 0 ? tail : 1 - tail);
-}
-
 void UnaryFloats(UnaryOp op, const float* input, int64_t count, float lowest, float highest,
                  float* output) {
-  const auto map = [&](const auto& compute) {
-    MapFloats(input, input, count, lowest, highest, output, [&](F32 x, F32) { return compute(x); });
+  const auto clamp = [&](const float* values, int64_t size, float* results) {
+    MapFloats(values, values, size, lowest, highest, results, [](F32 x, F32) { return x; });
   };
-  switch (op) {
-    case UnaryOp::kIdentity:
-      return map([](F32 x) { return x; });
-    case UnaryOp::kSqrt:
-      return map([](F32 x) { return Sqrt(x); });
-    case UnaryOp::kExp:
-      return map([](F32 x) { return SeriesExp<U32>(x); });
-    case UnaryOp::kLogistic:
-      return map([](F32 x) { return Logistic(x); });
-    case UnaryOp::kTanh:
-      return map([](F32 x) { return Tanh(x); });
-    case UnaryOp::kGelu:
-      return map([](F32 x) { return Gelu(x); });
-    case UnaryOp::kTanhGelu:
-      return map([](F32 x) { return x * Logistic(1.59576912F * (x + 0.044715F * x * x * x)); });
-    case UnaryOp::kHardSwish:
-      return map([](F32 x) { return x > 3 ? x : x * Max(x + 3, F32{}) / 6; });
+  if (op == UnaryOp::kIdentity) return clamp(input, count, output);
+  float tile[kChainTile] = {};
+  for (; count > 0; count -= kChainTile, input += kChainTile, output += kChainTile) {
+    if (count >= kChainTile) {
+      for (int i = 0; i < kChainTile; i += kLanes) Store(Load<F32>(input + i), tile + i);
+    } else {
+      __builtin_memcpy(tile, input, count * sizeof(float));
+    }
+    kTileFunctions[static_cast<int>(op)](tile);
+    clamp(tile, Min<int64_t>(count, kChainTile), output);
+    if (count <= kChainTile) return;
   }
 }
 
@@ -161,50 +136,19 @@ void SumWeightedBytes(const WeightedSum& sum, const void* a, const void* b, int6
   });
 }
 
-// `value` is a number.
-OCTAVO_INLINE I32 RoundHalfAway(F32 value) {
-  // Adding a half itself would carry the float just below it up to 1.
-  const I32 nearly_half = As<I32>(Splat<F32>(0x1.fffffep-2F)) | (As<I32>(value) & INT32_MIN);
-  return __builtin_convertvector(LimitSteps(value) + As<F32>(nearly_half), I32);
-}
-
-OCTAVO_INLINE F32 ZeroIfNan(F32 value) { return value >= -__builtin_inff() ? value : F32{}; }
-
-void Quantize(const float* input, int64_t count, float scale, Element element, Rounding rounding,
-              const StoredRange& range, void* output) {
-  const auto steps = [scale, rounding](const float* x, const float*) {
-    const F32 ratio = ZeroIfNan(Load<F32>(x) / scale);
-    return rounding == Rounding::kHalfEven ? RoundHalfEven(ratio) : RoundHalfAway(ratio);
-  };
-  if (element == Element::kInt16) {
-    MapToStored<int16_t>(input, input, count, range, output, steps);
-  } else {
-    MapToStored<int8_t>(input, input, count, range, output, steps);
-  }
-}
-
 template <class T>
 OCTAVO_INLINE F32 LoadReals(const T* values, const StoredScale& stored) {
   return __builtin_convertvector(LoadLanes(values) - stored.zero_point, F32) * stored.scale;
 }
 
-void Dequantize(const void* input, int64_t count, const StoredScale& stored, float* output) {
-  WithElement(stored.element, [=]<class T>() {
-    const auto* values = static_cast<const T*>(input);
-    Map(values, values, count, output, [=](const T* x, const T*) { return LoadReals(x, stored); });
-  });
-}
-
-void BinaryThroughFloats(const BinaryInFloat& binary, const void* a, const void* b, int64_t count,
-                         void* output) {
-  WithElement(binary.first.element, [=]<class T>() {
+void SumThroughFloats(const SumInFloat& sum, const void* a, const void* b, int64_t count,
+                      void* output) {
+  WithElement(sum.first.element, [=]<class T>() {
     if constexpr (sizeof(T) == 1) {
-      MapToStored<T>(static_cast<const T*>(a), static_cast<const T*>(b), count, binary.range,
-                     output, [=](const T* x, const T* y) {
-                       const F32 left = LoadReals(x, binary.first);
-                       const F32 right = LoadReals(y, binary.second);
-                       return RoundHalfEven((binary.multiplies ? left * right : left + right) /
-                                            binary.result_scale);
+      MapToStored<T>(static_cast<const T*>(a), static_cast<const T*>(b), count, sum.range, output,
+                     [=](const T* x, const T* y) {
+                       return RoundHalfEven((LoadReals(x, sum.first) + LoadReals(y, sum.second)) /
+                                            sum.result_scale);
                      });
     }
   });
@@ -219,7 +163,6 @@ void LookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint
 }  // namespace
 
 extern constexpr ElementwiseKernels kElementwise = {
-    BinaryFloats, BinaryQuantized, SumWeightedBytes,    UnaryFloats,
-    Quantize,     Dequantize,      BinaryThroughFloats, LookUpBytes};
+    BinaryFloats, BinaryQuantized, SumWeightedBytes, UnaryFloats, SumThroughFloats, LookUpBytes};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -129,64 +129,112 @@ void FinishByteRow(const ByteOutput& task) {
                                         : FinishRowInForm<RescaleForm::kRaised>)(task);
 }
 
-OCTAVO_INLINE F32 TotalOf(const int32_t* sums, int64_t parts, int64_t part_stride) {
-  if (parts == 1) return __builtin_convertvector(Load<I32>(sums), F32);
-  using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
-  Doubles total{};
-  for (; parts > 0; --parts, sums += part_stride) {
-    total += __builtin_convertvector(Load<I32>(sums), Doubles);
-  }
-  return __builtin_convertvector(total, F32);
-}
-
-template <int kVector>
-constexpr int PositionOfPaired(int i) {
-  const int channel = kVector * kLanes + i;
-  return channel % 8 / 4 * kLanes + channel / 8 * 4 + channel % 4;
-}
-
-void FinishReals(const RealOutput& task) {
-  const F32 lowest = Splat<F32>(task.lowest);
-  const F32 highest = Splat<F32>(task.highest);
-  for (int64_t row = 0; row < task.rows; ++row) {
-    const auto real = [&](int64_t c) __attribute__((always_inline)) {
-      const F32 sums = TotalOf(task.sums + row * task.sum_stride + c, task.parts, task.part_stride);
-      return Clamp(sums * Load<F32>(task.factors + c) + Load<F32>(task.bias + c), lowest, highest);
-    };
-    const auto store = [&](F32 values, int64_t c) __attribute__((always_inline)) {
-      float* output = task.output + row * task.output_stride + c;
-      if (c + kLanes <= task.channels) return Store(values, output);
-      if (c >= task.channels) return;
-      CopyShort<kVectorBytes>(reinterpret_cast<const uint8_t*>(&values),
-                              (task.channels - c) * sizeof(float),
-                              reinterpret_cast<uint8_t*>(output));
-    };
-    if (task.paired) {
-      const F32 low = real(0);
-      const F32 high = real(kLanes);
-      store(As<F32>(Rearrange<PositionOfPaired<0>>(As<I32>(low), As<I32>(high))), 0);
-      store(As<F32>(Rearrange<PositionOfPaired<1>>(As<I32>(low), As<I32>(high))), kLanes);
-    } else {
-      for (int64_t c = 0; c < task.channels; c += kLanes) store(real(c), c);
+// Stores the first kLanes elements of `finish(total, channel)` for each vector of sums.
+template <class Total, class Out, class Finish>
+OCTAVO_INLINE void FinishWide(const WideSums& task, Out* output, int64_t stride,
+                              const Finish& finish) {
+  constexpr int kBytes = kLanes * sizeof(Out);
+  const WideSums wide = task;
+  for (int64_t channel = 0; channel < wide.channels; channel += kLanes) {
+    const int64_t size = Min<int64_t>(wide.channels - channel, kLanes) * sizeof(Out);
+    const int32_t* sums = wide.sums + channel;
+    Out* target = output + channel;
+    for (int64_t row = 0; row < wide.rows; ++row, sums += wide.sum_stride, target += stride) {
+      Total total = __builtin_convertvector(Load<I32>(sums), Total);
+      for (int64_t part = 1; sizeof(Total) > kVectorBytes && part < wide.parts; ++part) {
+        if (part == wide.upper_parts) total *= 256;
+        total += __builtin_convertvector(Load<I32>(sums + part * wide.part_stride), Total);
+      }
+      const auto results = finish(total, channel);
+      if (size == kBytes) {
+        __builtin_memcpy(target, &results, kBytes);
+      } else {
+        uint8_t bytes[kVectorBytes];
+        Store(results, bytes);
+        CopyShort<kBytes>(bytes, size, reinterpret_cast<uint8_t*>(target));
+      }
     }
   }
 }
 
-void FinishFloats(const float* sums, int64_t sum_stride, int64_t rows, int64_t channels,
-                  float* output, int64_t output_stride) {
-  for (; rows > 0; --rows, sums += sum_stride, output += output_stride) {
-    int64_t c = 0;
-    for (; c + kLanes <= channels; c += kLanes) Store(Load<F32>(sums + c), output + c);
-    if (c < channels) {
-      CopyShort<kVectorBytes>(reinterpret_cast<const uint8_t*>(sums + c),
-                              (channels - c) * sizeof(float),
-                              reinterpret_cast<uint8_t*>(output + c));
+void FinishWords(const WordOutput& task) {
+  const I16 lowest = Splat<I16>(task.lowest);
+  const I16 highest = Splat<I16>(task.highest);
+  const auto narrow = [=](I32 steps) __attribute__((always_inline)) {
+    return Rearrange<PackedWordGroup>(As<I32>(Clamp(PackWords(steps, steps), lowest, highest)));
+  };
+  const auto* floats = static_cast<const float*>(task.factors);
+  const auto* doubles = static_cast<const double*>(task.factors);
+  const double* offsets = task.offsets;
+  if (task.form == WordForm::kFloat) {
+    FinishWide<F32>(task.sums, task.output, task.output_stride, [=](const F32& total, int64_t c) {
+      return narrow(RoundHalfEven(total * Load<F32>(floats + c)));
+    });
+  } else if (task.form == WordForm::kWideFloat) {
+    FinishWide<Doubles>(
+        task.sums, task.output, task.output_stride, [=](const Doubles& total, int64_t c) {
+          Doubles offset;
+          __builtin_memcpy(&offset, offsets + c, sizeof offset);
+          return narrow(
+              RoundHalfEven(__builtin_convertvector(total + offset, F32) * Load<F32>(floats + c)));
+        });
+  } else {
+    FinishWide<Doubles>(
+        task.sums, task.output, task.output_stride, [=](const Doubles& total, int64_t c) {
+          constexpr double kRounder = 0x1.8p52;
+          Doubles factor;
+          Doubles offset;
+          __builtin_memcpy(&factor, doubles + c, sizeof factor);
+          __builtin_memcpy(&offset, offsets + c, sizeof offset);
+          return narrow(
+              __builtin_convertvector(total * factor + offset + kRounder - kRounder, I32));
+        });
+  }
+}
+
+void FinishTotals(const WideSums& sums, float* output, int64_t output_stride) {
+  FinishWide<Doubles>(sums, output, output_stride, [](const Doubles& total, int64_t /*channel*/) {
+    return __builtin_convertvector(total, F32);
+  });
+}
+
+// Each row is blocks of kBlock bytes, and the last overlaps the one before it.
+template <int kBlock = kVectorBytes>
+void CopyRows(const std::byte* input, int64_t input_stride, int64_t rows, int64_t size,
+              std::byte* output, int64_t output_stride) {
+  if constexpr (kBlock > 1) {
+    if (size < kBlock) {
+      return CopyRows<kBlock / 2>(input, input_stride, rows, size, output, output_stride);
     }
+  }
+  const auto copy = [&](int64_t at) __attribute__((always_inline)) {
+    if constexpr (kBlock == kVectorBytes) return Store(Load<U8>(input + at), output + at);
+    __builtin_memcpy(output + at, input + at, kBlock);
+  };
+  const int64_t last = size - kBlock;
+  if (last < 0) return;
+  if (last <= kBlock) {
+    for (; rows > 0; --rows, input += input_stride, output += output_stride) {
+      copy(0);
+      if (last > 0) copy(last);
+    }
+    return;
+  }
+  for (; rows > 0; --rows, input += input_stride, output += output_stride) {
+    int64_t at = 0;
+    do {
+      copy(at);
+      at += kBlock;
+      // Keeps the compiler from making a call of this loop.
+      asm("" : "+r"(at));
+    } while (at < last);
+    copy(last);
   }
 }
 
 }  // namespace
 
-extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishReals, FinishFloats};
+extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishWords, FinishTotals,
+                                          CopyRows<>};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -79,7 +79,6 @@ constexpr auto kLarger = [](auto total, auto cells, int64_t /*column*/) {
 
 // Adds the cells in their order, as doubles.
 void AverageManyFloats(const Patch& patch, float lowest, float highest, float* output) {
-  using Doubles = double __attribute__((vector_size(kLanes * sizeof(double))));
   constexpr int64_t kMostChannels = 256;
   const auto count = static_cast<double>(patch.rows * patch.columns);
   for (int64_t first = 0; first < patch.channels; first += kMostChannels) {

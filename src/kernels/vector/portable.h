@@ -29,6 +29,20 @@ OCTAVO_INLINE V ByLane(const Lane& lane) {
 }
 
 OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, const F32& b) { return sums + a * b; }
+// A double holds the product exactly. Rounding the sum twice can go wrong only where it first lands
+// halfway between two floats, and then at least 28 of its bits are zeros.
+__attribute__((noinline)) inline F32 FusedMultiplyAdd(F32 sums, F32 a, const F32& b) {
+  return ByLane<F32>([&](int i) {
+    const double sum = double{a[i]} * b[i] + sums[i];
+    const auto rounded = static_cast<float>(sum);
+    const bool doubtful = As<uint64_t>(sum) << 36 == 0 && rounded != sum;
+    return doubtful ? __builtin_fmaf(a[i], b[i], sums[i]) : rounded;
+  });
+}
+OCTAVO_INLINE I32 RoundHalfEven(F32 steps) {
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  return As<I32>(As<U32>(LimitSteps(steps) + kRounder) - As<uint32_t>(kRounder));
+}
 OCTAVO_INLINE F32 Sqrt(F32 value) {
   return ByLane<F32>([&](int i) { return __builtin_sqrtf(value[i]); });
 }

@@ -29,6 +29,12 @@ struct Broadcasting {
 };
 
 using Floats = Broadcasting<F32, F32, MultiplyAdd>;
+// Where the two are one instruction, they share their tiles.
+#if (defined(OCTAVO_X86) && !defined(OCTAVO_EMULATED)) || defined(OCTAVO_NEON)
+using FusedFloats = Floats;
+#else
+using FusedFloats = Broadcasting<F32, F32, FusedMultiplyAdd>;
+#endif
 using Words = Broadcasting<I32, I16, DotWords>;
 
 // With 8 bytes to a step, one instruction multiplies two rows by two channels. While they
@@ -71,11 +77,6 @@ struct RowPairs {
   }
 };
 
-template <class Sum, int kVectors>
-OCTAVO_INLINE int64_t SumStride(const Product& product) {
-  return std::is_same_v<Sum, F32> ? product.sum_stride : kVectors * kLanes;
-}
-
 // Computes `count` <= kRows rows from `first` on. Spare rows repeat the last one.
 template <class Kind, int kRows, int kVectors, bool kPrefetches = false>
 OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count) {
@@ -109,7 +110,7 @@ OCTAVO_INLINE void MultiplyTile(const Product& product, int64_t first, int count
   } while (++step != end);
   Kind::Reorder(sums);
 
-  const int64_t stride = SumStride<Sum, kVectors>(product);
+  const int64_t stride = product.sum_stride;
   const F32 lowest = Splat<F32>(product.lowest);
   const F32 highest = Splat<F32>(product.highest);
   auto* output = static_cast<LaneOf<Sum>*>(product.sums) + first * stride;
@@ -144,8 +145,7 @@ OCTAVO_INLINE void MultiplyRow(const Product& product, int64_t index) {
     Kind::Step(sums[0], row, product.steps[step], weights);
   }
 
-  auto* output =
-      static_cast<LaneOf<Sum>*>(product.sums) + index * SumStride<Sum, kVectors>(product);
+  auto* output = static_cast<LaneOf<Sum>*>(product.sums) + index * product.sum_stride;
   OCTAVO_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     using Total = std::conditional_t<std::is_same_v<Sum, F32>, F32, U32>;
@@ -167,7 +167,7 @@ __attribute__((noinline)) void MultiplyTiles(const Product& product, int64_t cou
 }
 
 template <class Kind, int kVectors>
-__attribute__((noinline)) void MultiplyRest(const Product& product, int64_t row) {
+__attribute__((noinline)) void MultiplyRest(const Product& product, int64_t row, bool ordered) {
   constexpr bool kTakesOneRow = Kind::kWeightBytes == kVectorBytes;
   if (kTileRows > 4 && product.row_count - row >= 4) {
     MultiplyTile<Kind, 4, kVectors>(product, row, 4);
@@ -177,21 +177,25 @@ __attribute__((noinline)) void MultiplyRest(const Product& product, int64_t row)
     MultiplyTile<Kind, 2, kVectors>(product, row, Min<int64_t>(product.row_count - row, 2));
   }
   if constexpr (kTakesOneRow) {
-    if (row < product.row_count) MultiplyRow<Kind, kVectors>(product, row);
+    if (row == product.row_count) return;
+    if constexpr (std::is_same_v<typename Kind::Sum, F32>) {
+      if (ordered) return MultiplyTile<Kind, 1, kVectors>(product, row, 1);
+    }
+    MultiplyRow<Kind, kVectors>(product, row);
   }
 }
 
-template <class Kind, int kVectors = kPanelVectors>
+template <class Kind, bool kOrdered = false, int kVectors = kPanelVectors>
 void Multiply(const Product& product) {
   if constexpr (kVectors > 1) {
-    if (product.vectors < kVectors) return Multiply<Kind, kVectors - 1>(product);
+    if (product.vectors < kVectors) return Multiply<Kind, kOrdered, kVectors - 1>(product);
   }
   const int64_t tiled = product.row_count / kTileRows * kTileRows;
   if (tiled > 0) {
     (product.prefetch_stride > 0 ? MultiplyTiles<Kind, kVectors, kVectors == kPanelVectors>
                                  : MultiplyTiles<Kind, kVectors, false>)(product, tiled);
   }
-  if (tiled < product.row_count) MultiplyRest<Kind, kVectors>(product, tiled);
+  if (tiled < product.row_count) MultiplyRest<Kind, kVectors>(product, tiled, kOrdered);
 }
 
 #if defined(OCTAVO_X86) || defined(OCTAVO_NEON)
@@ -204,8 +208,9 @@ constexpr auto kMultiplyBytes = nullptr;
 
 }  // namespace
 
-extern constexpr ProductKernels kProduct = {kTileRows,     kPanelVectors,    kByteProducts,
-                                            kByteDepth,    Multiply<Floats>, Multiply<Words>,
-                                            kMultiplyBytes};
+extern constexpr ProductKernels kProduct = {kTileRows,        kPanelVectors,
+                                            kByteProducts,    kByteDepth,
+                                            Multiply<Floats>, Multiply<FusedFloats, true>,
+                                            Multiply<Words>,  kMultiplyBytes};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -1,6 +1,7 @@
 #include "kernels/rows.h"
 
 #include "kernels/vector/simd.h"
+#include "numerics/functions.h"
 #include "numerics/repeatable.h"
 
 namespace octavo::kernels::OCTAVO_SET {
@@ -64,10 +65,8 @@ OCTAVO_INLINE float LargestOfRow(const float* values, int64_t count) {
 
 void SoftmaxRow(const float* logits, int64_t count, float beta, float* output) {
   const float largest = LargestOfRow(logits, count);
-  FillRow(count, output, [=](const auto& load) {
-    const auto exponent = (load(logits) - largest) * beta;
-    return SeriesExp<std::conditional_t<sizeof exponent == sizeof(F32), U32, uint32_t>>(exponent);
-  });
+  FillRow(count, output,
+          [=](const auto& load) { return lanes::Exp((load(logits) - largest) * beta); });
   const float share = 1 / SumRow(output, count, [](auto x) { return x; });
   FillRow(count, output, [=](const auto& load) { return load(output) * share; });
 }

@@ -10,6 +10,7 @@ extern const DepthwiseKernels kDepthwise;
 extern const WinogradKernels kWinograd;
 extern const OutputKernels kOutput;
 extern const ElementwiseKernels kElementwise;
+extern const ChainKernels kChain;
 extern const RowKernels kRowKernels;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
@@ -17,7 +18,7 @@ extern const RangeKernels kRanges;
 extern const TrainingKernels kTraining;
 
 extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,    kStaging, kProduct,     kPairs,
-                                   kDepthwise,      kWinograd, kOutput,  kElementwise, kRowKernels,
-                                   kPooling,        kResize,   kRanges,  kTraining};
+                                   kDepthwise,      kWinograd, kOutput,  kElementwise, kChain,
+                                   kRowKernels,     kPooling,  kResize,  kRanges,      kTraining};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -4,7 +4,8 @@
 //
 //   kTileRows, kPanelVectors     the tile of sums that its registers hold
 //   kByteProducts, kByteDepth    see kernels/product.h
-//   MultiplyAdd, Sqrt            on floats
+//   MultiplyAdd, Sqrt            on floats; FusedMultiplyAdd rounds once on every set
+//   RoundHalfEven                of a number; past +-kFarSteps it gives any integer past that
 //   DotWords(sums, a, b)         adds each pair of neighbouring int16 products to a lane
 //   DotBytes(sums, a, b)         the same for groups of kByteDepth bytes
 //   Pair, LoadPairs, DotPairs    two taps of a depthwise filter
@@ -41,14 +42,16 @@ OCTAVO_INLINE T FromRescaledOrder(T value) {
   return Rearrange<RescaledLane>(value);
 }
 
-// Limits a number of steps to what is still far past any stored value.
-OCTAVO_INLINE F32 LimitSteps(F32 steps) {
-  return Clamp(steps, Splat<F32>(-0x1p20F), Splat<F32>(0x1p20F));
+// `value` is a number.
+OCTAVO_INLINE I32 RoundHalfAway(F32 value) {
+  // Adding a half itself would carry the float just below it up to 1.
+  const I32 nearly_half = As<I32>(Splat<F32>(0x1.fffffep-2F)) | (As<I32>(value) & INT32_MIN);
+  return __builtin_convertvector(LimitSteps(value) + As<F32>(nearly_half), I32);
 }
 
-OCTAVO_INLINE I32 RoundHalfEven(F32 steps) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  return As<I32>(As<U32>(LimitSteps(steps) + kRounder) - As<uint32_t>(kRounder));
+OCTAVO_INLINE F32 ZeroIfNan(F32 value) {
+  // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
+  return As<F32>(As<I32>(value) & (value == value));
 }
 
 // Adds the zero point to four vectors of results, clamps them and narrows them to one of bytes.

@@ -2,6 +2,7 @@
 
 #include "kernels/product.h"
 #include "kernels/vector/simd.h"
+#include "numerics/functions.h"
 #include "numerics/repeatable.h"
 
 namespace octavo::kernels::OCTAVO_SET {
@@ -175,9 +176,8 @@ void AddSloped(Slope function, const float* inputs, const float* outputs, const 
     if (function == Slope::kHardSwish) {
       slope = x <= -3 ? zero : x >= 3 ? 1 - zero : x * (1.0F / 3) + 0.5F;
     } else {
-      using Bits = std::conditional_t<std::is_same_v<V, F32>, U32, uint32_t>;
       const V below = x * x < 1e-20F ? 0.5F - zero : Load<V>(outputs + i) / x;
-      slope = below + x * SeriesExp<Bits>(x * x * -0.5F) * 0.39894228F;
+      slope = below + x * lanes::Exp(x * x * -0.5F) * 0.39894228F;
     }
     Store(Load<V>(sums + i) + slope * Load<V>(gradient + i), sums + i);
   });

@@ -5,6 +5,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "numerics/lanes.h"
+
 // This folder is compiled once for each instruction set, into the namespace that OCTAVO_SET names.
 // Its code must call no function from outside that namespace that the compiler might leave out of
 // line, not even std::min: the linker could then pick this set's copy for every CPU.
@@ -26,6 +28,9 @@ using I32 = int32_t __attribute__((vector_size(kVectorBytes)));
 using U32 = uint32_t __attribute__((vector_size(kVectorBytes)));
 using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
 using F32 = float __attribute__((vector_size(kVectorBytes)));
+using F64 = double __attribute__((vector_size(kVectorBytes)));
+// As many as F32 has lanes. g++ compares and selects these one lane at a time.
+using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
 
 template <class V>
 using LaneOf = std::remove_cvref_t<decltype(V{}[0])>;
@@ -73,6 +78,13 @@ OCTAVO_INLINE V Clamp(V value, V lowest, V highest) {
 OCTAVO_INLINE F32 WithNansOf(F32 source, F32 values) {
   // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
   return As<F32>(As<I32>(values) | (source != source));
+}
+
+// A number of steps that is far past any stored value.
+inline constexpr float kFarSteps = 0x1p20F;
+
+OCTAVO_INLINE F32 LimitSteps(F32 steps) {
+  return lanes::AtMost(lanes::AtLeast(steps, -kFarSteps), kFarSteps);
 }
 
 OCTAVO_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }

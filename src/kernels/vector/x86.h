@@ -53,7 +53,20 @@ OCTAVO_INLINE Native Raw(V value) {
 OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, const F32& b) {
   return OCTAVO_MM(fmadd_ps)(a, b, sums);
 }
+OCTAVO_INLINE F32 FusedMultiplyAdd(F32 sums, F32 a, const F32& b) {
+#ifdef OCTAVO_EMULATED
+  for (int i = 0; i < kLanes; ++i) sums[i] = __builtin_fmaf(a[i], b[i], sums[i]);
+  return sums;
+#else
+  return MultiplyAdd(sums, a, b);
+#endif
+}
 OCTAVO_INLINE F32 Sqrt(F32 value) { return OCTAVO_MM(sqrt_ps)(value); }
+
+// Whatever is out of range converts to INT32_MIN, which suits only the lower end.
+OCTAVO_INLINE I32 RoundHalfEven(F32 steps) {
+  return As<I32>(OCTAVO_MM(cvtps_epi32)(OCTAVO_MM(min_ps)(steps, Splat<F32>(kFarSteps))));
+}
 
 #ifdef OCTAVO_VNNI
 

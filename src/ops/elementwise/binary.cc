@@ -8,7 +8,9 @@
 #include <limits>
 
 #include "base/error.h"
+#include "numerics/angles.h"
 #include "numerics/extremes.h"
+#include "numerics/functions.h"
 #include "numerics/transcendental.h"
 #include "numerics/wrapping.h"
 #include "ops/elementwise/arithmetic.h"
@@ -71,11 +73,13 @@ template <bool kLarger>
 void ExtremeReference(const NoAttributes& /*attributes*/, const Call& call) {
   Dispatch<kNumbers>(call.Input(0).dtype(), [&]<class T>() {
     CombineElements<T>(call,
-                       [](T a, T b) { return kLarger ? LargerOrNan(a, b) : SmallerOrNan(a, b); });
+                       [](T a, T b) { return kLarger ? LargerOrNan(b, a) : SmallerOrNan(b, a); });
   });
 }
 
-float Power(float base, float exponent) { return std::pow(base, exponent); }
+float Power(float base, float exponent) {
+  return static_cast<float>(lanes::Power<double>(base, exponent));
+}
 
 // Rounded toward zero.
 template <std::integral T>
@@ -137,7 +141,7 @@ void PowReference(const NoAttributes& /*attributes*/, const Call& call) {
 }
 
 void Atan2Reference(const NoAttributes& /*attributes*/, const Call& call) {
-  CombineElements<float>(call, [](float y, float x) { return std::atan2(y, x); });
+  CombineElements<float>(call, [](float y, float x) { return Atan2(y, x); });
 }
 
 // All integers divide as int64.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "numerics/functions.h"
 #include "numerics/interpolated_table.h"
 #include "numerics/sigmoid_table.h"
 #include "numerics/transcendental.h"
@@ -40,12 +41,13 @@ void EvaluateQuantized(const Call& call, Curve curve) {
   });
 }
 
+// TensorFlow Lite fills its tables from the C library, so the `quantized` curve must too.
 template <class Function>
-void Evaluate(const Call& call, const Function& curve) {
+void Evaluate(const Call& call, const Function& real, Curve quantized) {
   if (TypesOfUnary(call).quantized()) {
-    EvaluateQuantized(call, curve);
+    EvaluateQuantized(call, quantized);
   } else {
-    MapElements<float>(call, curve);
+    MapElements<float>(call, real);
   }
 }
 
@@ -83,7 +85,9 @@ void LogisticReference(const NoAttributes& /*attributes*/, const Call& call) {
   if (call.Input(0).dtype() == DataType::kInt16) {
     MapSigmoid(call, -12, TableLogistic);
   } else {
-    Evaluate(call, [](float x) { return 1 / (1 + std::exp(-x)); });
+    Evaluate(
+        call, [](float x) { return lanes::Logistic(x); },
+        [](float x) { return 1 / (1 + std::exp(-x)); });
   }
 }
 
@@ -91,33 +95,37 @@ void TanhReference(const NoAttributes& /*attributes*/, const Call& call) {
   if (call.Input(0).dtype() == DataType::kInt16) {
     MapSigmoid(call, -11, TableTanh);
   } else {
-    Evaluate(call, [](float x) { return std::tanh(x); });
+    Evaluate(
+        call, [](float x) { return lanes::Tanh(x); }, [](float x) { return std::tanh(x); });
   }
 }
 
 void EluReference(const NoAttributes& /*attributes*/, const Call& call) {
-  Evaluate(call, [](float x) { return x < 0 ? std::expm1(x) : x; });
+  Evaluate(
+      call, [](float x) { return lanes::Elu(x); },
+      [](float x) { return x < 0 ? std::expm1(x) : x; });
 }
 
 void ExpReference(const NoAttributes& /*attributes*/, const Call& call) {
-  Evaluate(call, [](float x) { return std::exp(x); });
+  Evaluate(
+      call, [](float x) { return lanes::Exp(x); }, [](float x) { return std::exp(x); });
 }
 
 void ErfReference(const NoAttributes& /*attributes*/, const Call& call) {
-  MapElements<float>(call, [](float x) { return std::erf(x); });
+  MapElements<float>(call, [](float x) { return lanes::Erf(x); });
 }
 
-// Neither does a large x overflow, nor is a small exp(x) lost beside the 1.
 void SoftplusReference(const NoAttributes& /*attributes*/, const Call& call) {
-  MapElements<float>(
-      call, [](float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x))); });
+  MapElements<float>(call, [](float x) { return lanes::Softplus(x); });
 }
 
 void GeluReference(const Gelu& gelu, const Call& call) {
   constexpr auto kSqrtHalf = static_cast<float>(1 / std::numbers::sqrt2);
   constexpr auto kSqrtTwoOverPi =
       static_cast<float>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  Evaluate(call, [approximate = gelu.approximate](float x) {
+  const bool approximate = gelu.approximate;
+  const auto real = [=](float x) { return approximate ? lanes::TanhGelu(x) : lanes::Gelu(x); };
+  Evaluate(call, real, [=](float x) {
     return 0.5F * x *
            (approximate ? 1 + std::tanh(kSqrtTwoOverPi * (x + 0.044715F * x * x * x))
                         : std::erfc(-x * kSqrtHalf));
@@ -127,7 +135,7 @@ void GeluReference(const Gelu& gelu, const Call& call) {
 void LogReference(const NoAttributes& /*attributes*/, const Call& call) {
   const UnaryTypes types = TypesOfUnary(call);
   if (!types.quantized()) {
-    MapElements<float>(call, [](float x) { return std::log(x); });
+    MapElements<float>(call, [](float x) { return lanes::Log(x); });
     return;
   }
   const float lowest = RealRange(types.output).lowest;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "numerics/functions.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace octavo::ops {
@@ -138,8 +139,7 @@ void HardSwishReference(const NoAttributes& /*attributes*/, const Call& call) {
   if (const UnaryTypes types = TypesOfUnary(call); types.quantized()) {
     MapSteps(call, QuantizedHardSwish(types));
   } else {
-    // Six times a large x would overflow.
-    MapElements<float>(call, [](float x) { return x > 3 ? x : x * std::max(x + 3, 0.0F) / 6; });
+    MapElements<float>(call, [](float x) { return lanes::HardSwish(x); });
   }
 }
 

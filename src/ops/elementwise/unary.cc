@@ -3,6 +3,7 @@
 #include <cmath>
 #include <functional>
 
+#include "numerics/angles.h"
 #include "numerics/wrapping.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -46,9 +47,9 @@ constexpr OpDef kSign = Define<kUnquantizedNumbers>(
     "SIGN", []<class T>(T x) { return std::isnan(x) ? x : static_cast<T>((x > 0) - (x < 0)); });
 constexpr OpDef kSquare =
     Define<kUnquantizedNumbers>("SQUARE", [](auto x) { return Wrapping<std::multiplies<>>(x, x); });
-constexpr OpDef kSin = Define("SIN", [](float x) { return std::sin(x); });
-constexpr OpDef kCos = Define("COS", [](float x) { return std::cos(x); });
-extern constexpr OpDef kAcos = Define("ACOS", [](double x) { return std::acos(x); });
+constexpr OpDef kSin = Define("SIN", [](float x) { return Sin(x); });
+constexpr OpDef kCos = Define("COS", [](float x) { return Cos(x); });
+extern constexpr OpDef kAcos = Define("ACOS", [](double x) { return Acos(x); });
 constexpr OpDef kFloor = Define("FLOOR", [](float x) { return std::floor(x); });
 constexpr OpDef kCeil = Define("CEIL", [](float x) { return std::ceil(x); });
 constexpr OpDef kRound = Define(

@@ -1,6 +1,5 @@
 #include "ops/layers/batch_matmul.h"
 
-#include <numeric>
 #include <span>
 
 #include "base/error.h"
@@ -81,16 +80,13 @@ void Multiply(const BatchMatMul& product, const Call& call, Layer& layer) {
   const auto* rows = left.Lines(call, layer.input);
   const auto* columns = right.Lines(call, layer.weights);
   const int64_t depth = left.depth;
-  const bool too_wide_for_dot = call.Input(1).dtype() == DataType::kInt16;
 
   const auto multiply = [&](int64_t left_matrix, int64_t right_matrix) {
     for (int64_t line = 0; line < left.lines; ++line) {
       const auto* row = rows + (left_matrix * left.lines + line) * depth;
       const auto* column = columns + right_matrix * right.lines * depth;
-      for (auto& sum : layer.sums) {
-        sum = too_wide_for_dot ? std::inner_product(row, row + depth, column, sum)
-                               : Dot(row, column, depth);
-        column += depth;
+      for (int64_t channel = 0; channel < right.lines; ++channel, column += depth) {
+        layer.Add(channel, row, column, depth);
       }
       layer.Emit();
     }
@@ -105,6 +101,7 @@ void Multiply(const BatchMatMul& product, const Call& call, Layer& layer) {
 
 void Reference(const BatchMatMul& product, const Call& call) {
   WithLayer(call, MatrixStage, Activation::kNone, /*int32_sums=*/false,
+            Matrices(call.Input(0).shape(), !product.transpose_left).depth,
             [&](auto& layer) { Multiply(product, call, layer); });
 }
 

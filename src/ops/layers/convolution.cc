@@ -91,34 +91,36 @@ void ConvReference(const Convolution& convolution, const Call& call) {
   const int64_t depth = filter[3];
   const int64_t groups = call.Input(0).shape()[3] / depth;
   const int64_t group_size = filter[0] / groups;
-  WithLayer(
-      call, ConvolutionStage, convolution.activation, convolution.int32_sums, [&](auto& layer) {
-        SlideWindow(convolution.window, call, layer, [&](const auto* pixel, int64_t tap) {
-          for (int64_t group = 0; group < groups; ++group) {
-            for (int64_t channel = group * group_size; channel < (group + 1) * group_size;
-                 ++channel) {
-              layer.sums[channel] +=
-                  Dot(pixel + group * depth, &layer.weights[(channel * taps + tap) * depth], depth);
-            }
-          }
-        });
-      });
+  WithLayer(call, ConvolutionStage, convolution.activation, convolution.int32_sums, taps * depth,
+            [&](auto& layer) {
+              SlideWindow(convolution.window, call, layer, [&](const auto* pixel, int64_t tap) {
+                for (int64_t group = 0; group < groups; ++group) {
+                  for (int64_t channel = group * group_size; channel < (group + 1) * group_size;
+                       ++channel) {
+                    layer.Add(channel, pixel + group * depth,
+                              &layer.weights[(channel * taps + tap) * depth], depth);
+                  }
+                }
+              });
+            });
 }
 
 void DepthwiseReference(const Convolution& convolution, const Call& call) {
   const int64_t depth = call.Input(0).shape()[3];
   const int64_t channels = call.Input(1).shape()[3];
   const int64_t multiplier = channels / depth;
-  WithLayer(call, ConvolutionStage, convolution.activation, /*int32_sums=*/false, [&](auto& layer) {
-    SlideWindow(convolution.window, call, layer, [&](const auto* pixel, int64_t tap) {
-      for (int64_t copy = 0; copy < multiplier; ++copy) {
-        for (int64_t source = 0; source < depth; ++source) {
-          const int64_t channel = source * multiplier + copy;
-          layer.sums[channel] += pixel[source] * layer.weights[tap * channels + channel];
-        }
-      }
-    });
-  });
+  const int64_t taps = call.Input(1).shape().count() / channels;
+  WithLayer(call, ConvolutionStage, convolution.activation, /*int32_sums=*/false, taps,
+            [&](auto& layer) {
+              SlideWindow(convolution.window, call, layer, [&](const auto* pixel, int64_t tap) {
+                for (int64_t copy = 0; copy < multiplier; ++copy) {
+                  for (int64_t source = 0; source < depth; ++source) {
+                    const int64_t channel = source * multiplier + copy;
+                    layer.Add(channel, pixel + source, &layer.weights[tap * channels + channel], 1);
+                  }
+                }
+              });
+            });
 }
 
 }  // namespace

@@ -42,14 +42,15 @@ void Infer(const FullyConnected& attributes, Inference& types) {
 void Reference(const FullyConnected& attributes, const Call& call) {
   const int64_t channels = call.Input(1).shape()[0];
   const int64_t depth = call.Input(1).shape()[1];
-  WithLayer(call, MatrixStage, attributes.activation, attributes.int32_sums, [&](auto& layer) {
-    for (size_t row = 0; row < layer.input.size(); row += depth) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        layer.sums[channel] = Dot(&layer.input[row], &layer.weights[channel * depth], depth);
-      }
-      layer.Emit();
-    }
-  });
+  WithLayer(call, MatrixStage, attributes.activation, attributes.int32_sums, depth,
+            [&](auto& layer) {
+              for (size_t row = 0; row < layer.input.size(); row += depth) {
+                for (int64_t channel = 0; channel < channels; ++channel) {
+                  layer.Add(channel, &layer.input[row], &layer.weights[channel * depth], depth);
+                }
+                layer.Emit();
+              }
+            });
 }
 
 }  // namespace

@@ -14,6 +14,10 @@ inline float AsFloat(Multiplier multiplier) {
   return std::ldexp(static_cast<float>(multiplier.mantissa), multiplier.exponent - 31);
 }
 
+// What a float sum starts from. Kernels add zeros for padding where references add nothing, and
+// only a sum of -0 would show that.
+inline float FirstSum(float bias) { return bias + 0.0F; }
+
 // How an operator with weights turns one channel's integer sum into a stored value. The references
 // apply it, and the kernels are set up from it.
 struct OutputStage {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "numerics/functions.h"
 #include "ops/layers/boxes.h"
 #include "ops/movement/movement.h"
 #include "ops/movement/strided_copy.h"
@@ -164,7 +165,7 @@ void PaddedSuppressionReference(const NoAttributes& /*none*/, const Call& call) 
       if (overlap >= threshold) {
         score = lowest;
       } else if (sigma > 0 && overlap != 0) {
-        score *= std::exp(-0.5F / sigma * overlap * overlap);
+        score *= lanes::Exp(-0.5F / sigma * overlap * overlap);
       }
     }
     if (!(score > lowest)) continue;

@@ -59,8 +59,7 @@ void Spread(const Window& window, const Call& call, Layer& layer) {
             const int64_t tap =
                 (row - rows.Source(y, 0)) * columns.taps + column - columns.Source(x, 0);
             for (int64_t channel = 0; channel < filter[0]; ++channel) {
-              layer.sums[channel] +=
-                  Dot(pixel, &layer.weights[(channel * taps + tap) * depth], depth);
+              layer.Add(channel, pixel, &layer.weights[(channel * taps + tap) * depth], depth);
             }
           }
         }
@@ -71,7 +70,10 @@ void Spread(const Window& window, const Call& call, Layer& layer) {
 }
 
 void Reference(const Convolution& convolution, const Call& call) {
-  WithLayer(call, ConvolutionStage, convolution.activation, convolution.int32_sums,
+  const Shape& filter = call.Input(1).shape();
+  const std::array<int64_t, 2>& stride = convolution.window.stride;
+  const int64_t depth = CeilDiv(filter[1], stride[0]) * CeilDiv(filter[2], stride[1]) * filter[3];
+  WithLayer(call, ConvolutionStage, convolution.activation, convolution.int32_sums, depth,
             [&](auto& layer) { Spread(convolution.window, call, layer); });
 }
 

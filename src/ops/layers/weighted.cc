@@ -1,7 +1,7 @@
 #include "ops/layers/weighted.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -105,35 +105,50 @@ void CheckMultipliers(const OutputStage& stage) {
   if (!scales.empty()) stage.ChannelMultiplier(std::ranges::max_element(scales) - scales.begin());
 }
 
-FloatLayer::FloatLayer(const Call& call, Activation activation)
+float FusedSum(float sum, const float* a, const float* b, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) sum = std::fma(a[i], b[i], sum);
+  return sum;
+}
+
+FloatLayer::FloatLayer(const Call& call, Activation activation, int64_t depth)
     : input(call.Input(0).values<float>()),
       weights(RealValues(call, call.Input(1))),
-      sums(call.Scratch<float>(call.Output().shape().back())),
-      bias_(RealBias(call, std::ssize(sums))),
+      sums_(call.Scratch<double>(call.Output().shape().back())),
+      bias_(RealBias(call, std::ssize(sums_))),
       bounds_(RealBounds(activation)),
-      next_(call.Output().values<float>().data()) {}
+      is_deep_(depth > kDeepestFloatLayer),
+      next_(call.Output().values<float>().data()) {
+  std::ranges::transform(bias_, sums_.begin(), FirstSum);
+}
+
+void FloatLayer::Add(int64_t channel, const float* a, const float* b, int64_t count) {
+  double& sum = sums_[channel];
+  sum = is_deep_ ? std::inner_product(a, a + count, b, sum)
+                 : FusedSum(static_cast<float>(sum), a, b, count);
+}
 
 void FloatLayer::Emit() {
-  for (size_t channel = 0; channel < sums.size(); ++channel) {
-    *next_++ = std::clamp(sums[channel] + bias_[channel], bounds_.lowest, bounds_.highest);
+  for (const double sum : sums_) {
+    *next_++ = std::clamp(static_cast<float>(sum), bounds_.lowest, bounds_.highest);
   }
-  std::ranges::fill(sums, 0.0F);
+  std::ranges::transform(bias_, sums_.begin(), FirstSum);
 }
 
 IntegerLayer::IntegerLayer(const Call& call, const OutputStage& stage, Activation activation)
     : input(Steps(call, call.Input(0))),
       weights(Steps(call, call.Input(1))),
-      sums(call.Scratch<int64_t>(call.Output().shape().back())),
+      sums_(call.Scratch<int64_t>(call.Output().shape().back())),
+      has_wide_weights_(call.Input(1).dtype() == DataType::kInt16),
       stage_(stage),
-      bias_(call.Scratch<int64_t>(std::ssize(sums))),
-      multipliers_(call.Scratch<Multiplier>(std::ssize(sums))),
+      bias_(call.Scratch<int64_t>(std::ssize(sums_))),
+      multipliers_(call.Scratch<Multiplier>(std::ssize(sums_))),
       real_bounds_(RealBounds(activation)),
       next_(call.Output()) {
   if (next_.dtype() == DataType::kFloat32) {
-    real_bias_ = RealBias(call, std::ssize(sums));
+    real_bias_ = RealBias(call, std::ssize(sums_));
     return;
   }
-  for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
+  for (int64_t channel = 0; channel < std::ssize(sums_); ++channel) {
     multipliers_[channel] = stage.ChannelMultiplier(channel);
   }
   if (!call.Has(kBias)) return;
@@ -144,14 +159,14 @@ IntegerLayer::IntegerLayer(const Call& call, const OutputStage& stage, Activatio
 
 void IntegerLayer::Emit() {
   next_.dtype() == DataType::kFloat32 ? EmitReals() : EmitCodes();
-  next_.data += sums.size() * SizeOf(next_.dtype());
-  std::ranges::fill(sums, 0);
+  next_.data += sums_.size() * SizeOf(next_.dtype());
+  std::ranges::fill(sums_, 0);
 }
 
 void IntegerLayer::EmitReals() const {
   auto* results = reinterpret_cast<float*>(next_.data);
-  for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
-    const float real = static_cast<float>(sums[channel]) * stage_.SumStep(channel);
+  for (int64_t channel = 0; channel < std::ssize(sums_); ++channel) {
+    const float real = static_cast<float>(sums_[channel]) * stage_.SumStep(channel);
     results[channel] =
         std::clamp(real + real_bias_[channel], real_bounds_.lowest, real_bounds_.highest);
   }
@@ -160,8 +175,8 @@ void IntegerLayer::EmitReals() const {
 void IntegerLayer::EmitCodes() const {
   Dispatch<kQuantized | DataType::kInt32>(next_.dtype(), [&]<class T>() {
     T* results = reinterpret_cast<T*>(next_.data);
-    for (size_t channel = 0; channel < sums.size(); ++channel) {
-      const int64_t sum = Wrapping<std::plus<>>(sums[channel], bias_[channel]);
+    for (size_t channel = 0; channel < sums_.size(); ++channel) {
+      const int64_t sum = Wrapping<std::plus<>>(sums_[channel], bias_[channel]);
       const int64_t wrapped = stage_.wide ? sum : static_cast<int32_t>(sum);
       results[channel] = static_cast<T>(
           std::is_same_v<T, int32_t> ? sum : stage_.Apply(wrapped, multipliers_[channel]));
@@ -169,35 +184,17 @@ void IntegerLayer::EmitCodes() const {
   });
 }
 
-// Both sum blocks of a fixed length, which the compiler vectorizes, and then the rest.
-
-float Dot(const float* a, const float* b, int64_t count) {
-  if (count > kLongestFloatSum) {
-    double total = 0;
-    for (int64_t i = 0; i < count; i += kLongestFloatSum) {
-      total += Dot(a + i, b + i, std::min(count - i, kLongestFloatSum));
-    }
-    return static_cast<float>(total);
-  }
-  constexpr int kBlock = 4;
-  std::array<float, kBlock> lanes{};
-  int64_t i = 0;
-  for (; i + kBlock <= count; i += kBlock) {
-    for (int lane = 0; lane < kBlock; ++lane) lanes[lane] += a[i + lane] * b[i + lane];
-  }
-  return std::inner_product(a + i, a + count, b + i, std::reduce(lanes.begin(), lanes.end()));
-}
-
-int64_t Dot(const int16_t* a, const int16_t* b, int64_t count) {
+void IntegerLayer::Add(int64_t channel, const int16_t* a, const int16_t* b, int64_t count) {
+  // So many products with 8-bit weights fit an int32. The compiler vectorizes such a block.
   constexpr int kBlock = 16;
-  int64_t sum = 0;
+  int64_t sum = sums_[channel];
   int64_t i = 0;
-  for (; i + kBlock <= count; i += kBlock) {
+  for (; i + kBlock <= count && !has_wide_weights_; i += kBlock) {
     int32_t block = 0;
     for (int lane = 0; lane < kBlock; ++lane) block += a[i + lane] * b[i + lane];
     sum += block;
   }
-  return std::inner_product(a + i, a + count, b + i, sum);
+  sums_[channel] = std::inner_product(a + i, a + count, b + i, sum);
 }
 
 }  // namespace octavo::ops

@@ -33,24 +33,29 @@ inline WeightedTypes TypesOfWeighted(const Call& call) {
   return {*call.Input(0).type, *call.Input(1).type, *call.Output().type, call.rounding()};
 }
 
+// sum + a[0] * b[0] + a[1] * b[1] and so on, each step by one fused multiply-add.
+float FusedSum(float sum, const float* a, const float* b, int64_t count);
+
 // A layer lets an operator's loops ignore element types. For each position of the result in turn,
-// they add products of `input` and `weights` to `sums`, one for each channel, and call Emit().
+// they Add products of `input` and `weights` to each channel's sum, and call Emit().
 
 class FloatLayer {
  public:
-  // Integer weights are dequantized.
-  FloatLayer(const Call& call, Activation activation);
+  // Integer weights are dequantized. A result has `depth` products.
+  FloatLayer(const Call& call, Activation activation, int64_t depth);
 
-  // Adds the bias, stores the next position of the result, and clears the sums.
+  void Add(int64_t channel, const float* a, const float* b, int64_t count);
+  // Stores the next position of the result, and starts the sums anew.
   void Emit();
 
   std::span<const float> input;
   std::span<const float> weights;
-  std::span<float> sums;
 
  private:
+  std::span<double> sums_;
   std::span<const float> bias_;
   Bounds<float> bounds_;
+  bool is_deep_;
   float* next_;
 };
 
@@ -58,17 +63,19 @@ class IntegerLayer {
  public:
   IntegerLayer(const Call& call, const OutputStage& stage, Activation activation);
 
+  void Add(int64_t channel, const int16_t* a, const int16_t* b, int64_t count);
   void Emit();
 
   // These two are measured from their zero points.
   std::span<const int16_t> input;
   std::span<const int16_t> weights;
-  std::span<int64_t> sums;
 
  private:
   void EmitReals() const;
   void EmitCodes() const;
 
+  std::span<int64_t> sums_;
+  bool has_wide_weights_;
   OutputStage stage_;
   std::span<int64_t> bias_;
   std::span<Multiplier> multipliers_;
@@ -83,18 +90,14 @@ using StageRule = OutputStage (*)(const WeightedTypes&, Activation, bool int32_s
 // Calls `loops` with the layer that suits the input's type.
 template <class Loops>
 void WithLayer(const Call& call, StageRule stage, Activation activation, bool int32_sums,
-               const Loops& loops) {
+               int64_t depth, const Loops& loops) {
   if (call.Input(0).dtype() == DataType::kFloat32) {
-    FloatLayer layer(call, activation);
+    FloatLayer layer(call, activation, depth);
     loops(layer);
   } else {
     IntegerLayer layer(call, stage(TypesOfWeighted(call), activation, int32_sums), activation);
     loops(layer);
   }
 }
-
-float Dot(const float* a, const float* b, int64_t count);
-// The elements of `b` must be steps of an 8-bit type, so that 16 products fit an int32.
-int64_t Dot(const int16_t* a, const int16_t* b, int64_t count);
 
 }  // namespace octavo::ops

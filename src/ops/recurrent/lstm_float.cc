@@ -3,6 +3,7 @@
 #include <cmath>
 #include <span>
 
+#include "numerics/functions.h"
 #include "ops/layers/weighted.h"
 #include "ops/recurrent/lstm_cell.h"
 
@@ -51,7 +52,7 @@ void AddProduct(Vector matrix, Vector vector, std::span<float> sums) {
     }
   }
   for (; row < sums.size(); ++row) {
-    sums[row] += Dot(matrix.data() + row * depth, vector.data(), static_cast<int64_t>(depth));
+    sums[row] = FusedSum(sums[row], matrix.data() + row * depth, vector.data(), std::ssize(vector));
   }
 }
 
@@ -66,7 +67,7 @@ void Normalize(Vector weights, std::span<float> values) {
   for (size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - mean) * factor * weights[i];
 }
 
-float Logistic(float value) { return 1 / (1 + std::exp(-value)); }
+using lanes::Logistic;
 
 float Clip(float value, float limit) {
   return limit > 0 ? std::clamp(value, -limit, limit) : value;
@@ -81,10 +82,21 @@ class FloatGate {
         peephole_(gate == kCandidateGate ? Vector() : RealValues(call, Peephole(gate))),
         norm_(RealValues(call, NormWeights(gate))),
         bias_(RealValues(call, GateBias(gate))),
-        sums_(call.Scratch<float>(static_cast<int64_t>(bias_.size()))) {}
+        sums_(call.Scratch<float>(static_cast<int64_t>(bias_.size()))),
+        is_plain_(!call.Has(kProjection) && peephole_.empty() && norm_.empty() &&
+                  call.Input(InputWeights(gate)).dtype() == DataType::kFloat32) {}
 
   // Before the activation. Empty for a gate that is left out.
   Vector Sums(Vector input, Vector output, Vector cell) const {
+    if (is_plain_) {
+      for (size_t i = 0; i < sums_.size(); ++i) {
+        const float sum =
+            FusedSum(bias_[i], weights_.data() + i * input.size(), input.data(), std::ssize(input));
+        sums_[i] =
+            FusedSum(sum, recurrent_.data() + i * output.size(), output.data(), std::ssize(output));
+      }
+      return sums_;
+    }
     std::ranges::fill(sums_, 0.0F);
     AddProduct(weights_, input, sums_);
     AddProduct(recurrent_, output, sums_);
@@ -101,6 +113,8 @@ class FloatGate {
   Vector norm_;
   Vector bias_;
   std::span<float> sums_;
+  // Such a gate has a kernel, and adds in the order that it does.
+  bool is_plain_ = false;
 };
 
 }  // namespace
@@ -114,7 +128,6 @@ void RunFloatLstm(const Lstm& lstm, const Call& call) {
   const Vector projection_bias = RealValues(call, kProjectionBias);
   const std::span<float> hidden = call.Scratch<float>(call.Input(GateBias(kOutputGate)).shape()[0]);
   const Bounds<float> bounds = RealBounds(lstm.activation);
-  // The C library's tanh takes several times as long as its exp.
   const auto squash = [&](float value) {
     return lstm.tanh ? 2 * Logistic(2 * value) - 1
                      : std::clamp(value, bounds.lowest, bounds.highest);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "numerics/functions.h"
 #include "numerics/repeatable.h"
 #include "numerics/transcendental.h"
 #include "ops/elementwise/elementwise.h"
@@ -69,7 +70,8 @@ void LocalResponseReference(const LocalResponse& response, const Call& call) {
       const size_t begin = i - std::min(i, radius);
       const size_t end = std::min(i + radius + 1, row.size());
       const float squares = SumOfSquares(row.subspan(begin, end - begin));
-      results[i] = row[i] * std::pow(response.bias + response.alpha * squares, -response.beta);
+      results[i] = row[i] * static_cast<float>(lanes::Power<double>(
+                                response.bias + response.alpha * squares, -response.beta));
     }
   });
 }

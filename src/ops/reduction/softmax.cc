@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "numerics/functions.h"
 #include "numerics/interpolated_table.h"
 #include "numerics/repeatable.h"
 #include "numerics/transcendental.h"
@@ -54,7 +55,7 @@ class Exponentials {
 void SoftmaxOfFloats(float beta, const Call& call) {
   ForEachRow<float, float>(call, [&](std::span<const float> row, std::span<float> results) {
     const float largest = std::ranges::max(row);
-    for (size_t i = 0; i < row.size(); ++i) results[i] = SeriesExp((row[i] - largest) * beta);
+    for (size_t i = 0; i < row.size(); ++i) results[i] = lanes::Exp((row[i] - largest) * beta);
     const float share = 1 / InterleavedSum(results, [](float x) { return x; });
     for (float& result : results) result *= share;
   });
@@ -150,7 +151,7 @@ void LogSoftmaxOfFloats(const Call& call) {
   ForEachRow<float, float>(call, [](std::span<const float> row, std::span<float> results) {
     const float largest = std::ranges::max(row);
     const float log_sum =
-        std::log(InterleavedSum(row, [=](float x) { return std::exp(x - largest); }));
+        lanes::Log(InterleavedSum(row, [=](float x) { return lanes::Exp(x - largest); }));
     for (size_t i = 0; i < row.size(); ++i) results[i] = row[i] - largest - log_sum;
   });
 }

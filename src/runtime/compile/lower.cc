@@ -18,6 +18,7 @@
 #include "ops/reduction/ranking.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/softmax.h"
+#include "runtime/chains/link.h"
 #include "runtime/layers/layer_step.h"
 #include "runtime/steps/flat.h"
 #include "runtime/steps/ranges.h"
@@ -43,9 +44,17 @@ constexpr std::array kRules = {
     Rule{&ops::kSoftmax, SoftmaxTask},
     Rule{&ops::kLayerNorm, LayerNormTask},
     Rule{.op = &ops::kUnidirectionalSequenceLstm, .lower = LowerLstm},
-    Rule{.op = &ops::kBatchMatMul, .lower = LowerMatrixProduct},
     Rule{.op = &ops::kGather, .lower = LowerTiedTable},
-    Rule{.op = &ops::kTransposeConv, .lower = LowerTransposedConvolution},
+};
+
+struct HeadRule {
+  const OpDef* op;
+  std::unique_ptr<HeadStep> (*lower)(const Lowering&, const Node&);
+};
+
+constexpr std::array kHeadRules = {
+    HeadRule{&ops::kBatchMatMul, LowerMatrixProduct},
+    HeadRule{&ops::kTransposeConv, LowerTransposedConvolution},
 };
 
 // These have no reference, so they serve every kernel set.
@@ -66,12 +75,12 @@ bool WorksInPlace(const Lowering& lowering, const FlatOp& op) {
 
 // A step for the layer that feeds `op`, through at most `depth` other elementwise operators, with
 // those and `op` appended to it. Null if there is no such layer.
-std::unique_ptr<LayerStep> AppendToLayer(const Lowering& lowering, const FlatOp& op, int depth) {
+std::unique_ptr<HeadStep> AppendToLayer(const Lowering& lowering, const FlatOp& op, int depth) {
   if (!WorksInPlace(lowering, op)) return nullptr;
   for (const ValueId operand : op.operands) {
     const Node* producer = lowering.Fusible(operand);
-    if (producer == nullptr) continue;
-    std::unique_ptr<LayerStep> step;
+    if (producer == nullptr || AsLink(lowering, *producer)) continue;
+    std::unique_ptr<HeadStep> step;
     if (IsLayer(*producer)) {
       step = LowerLayer(lowering, *producer);
     } else if (const auto earlier = depth > 0 ? LowerFlat(lowering, *producer) : std::nullopt) {
@@ -86,6 +95,52 @@ std::unique_ptr<LayerStep> AppendToLayer(const Lowering& lowering, const FlatOp&
   return nullptr;
 }
 
+std::unique_ptr<HeadStep> LowerHead(const Lowering& lowering, const Node& node) {
+  const auto* rule = std::ranges::find(kHeadRules, node.op, &HeadRule::op);
+  if (rule != kHeadRules.end()) return rule->lower(lowering, node);
+  if (IsLayer(node)) return LowerLayer(lowering, node);
+  // Enough for a residual ADD and the activation after it.
+  constexpr int kMostBefore = 1;
+  const std::optional<FlatOp> op = LowerFlat(lowering, node);
+  return op ? AppendToLayer(lowering, *op, kMostBefore) : nullptr;
+}
+
+// For the group as far as `last`. Null if that is its head, and can take no tail.
+std::unique_ptr<Step> LowerGroup(const Lowering& lowering, const ChainGroup& group,
+                                 const Node& last, FunctionRef<bool(ValueId)> is_wanted) {
+  std::unique_ptr<HeadStep> head = group.head ? LowerHead(lowering, *group.head) : nullptr;
+  std::vector<ValueId> results = {last.outputs[0]};
+  const auto keep = [&](const Node& node) {
+    if (&node != &last && is_wanted(node.outputs[0])) results.push_back(node.outputs[0]);
+  };
+  if (head) keep(*group.head);
+  std::vector<const Node*> links;
+  for (const Node* link : group.links) {
+    if (link > &last) break;
+    for (const ValueId id : link->inputs) {
+      const Node* borrowed = id == kAbsent ? nullptr : BorrowedDequantize(lowering, *link, id);
+      if (borrowed && std::ranges::count(links, borrowed) == 0) links.push_back(borrowed);
+    }
+    links.push_back(link);
+    keep(*link);
+  }
+
+  std::unique_ptr<Step> step;
+  if (head) {
+    head->results = std::move(results);
+    head->fused.push_back(group.head);
+    head->AppendChain(lowering, links);
+    step = std::move(head);
+  } else if (links.empty()) {
+    return nullptr;
+  } else {
+    step = MakeChainStep(lowering, links, std::move(results));
+  }
+  step->fused.insert(step->fused.end(), links.begin(), links.end());
+  step->fused.pop_back();
+  return step;
+}
+
 std::unique_ptr<Step> LowerToKernels(const Lowering& lowering, const Node& node) {
   const auto* rule = std::ranges::find(kRules, node.op, &Rule::op);
   if (rule != kRules.end() && ComputesInFloat(lowering.graph(), node)) return nullptr;
@@ -93,24 +148,33 @@ std::unique_ptr<Step> LowerToKernels(const Lowering& lowering, const Node& node)
   // The rest is chosen by the operands' types, which only a check makes safe to look at.
   if (!lowering.IsChecked(node)) return nullptr;
   if (rule != kRules.end()) return rule->lower(lowering, node);
-  if (IsLayer(node)) return LowerLayer(lowering, node);
-  if (std::optional<FlatOp> op = LowerFlat(lowering, node)) {
-    // Enough for a residual ADD and the activation after it.
-    constexpr int kLongestTail = 1;
-    if (auto step = AppendToLayer(lowering, *op, kLongestTail)) return step;
-    return MakeFlatStep(std::move(*op));
-  }
+  if (std::optional<FlatOp> op = LowerFlat(lowering, node)) return MakeFlatStep(std::move(*op));
   return ComputesInFloat(lowering.graph(), node) ? nullptr : LowerRangeOperator(lowering, node);
 }
 
 }  // namespace
 
-std::unique_ptr<Step> Lower(const Lowering& lowering, const Node& node) {
+std::unique_ptr<Step> Lower(const Lowering& lowering, const ChainGroups& groups, const Node& node,
+                            FunctionRef<bool(ValueId)> is_wanted) {
   const auto* control = std::ranges::find(kControlRules, node.op, &Rule::op);
-  if (control != kControlRules.end()) return control->lower(lowering, node);
   std::unique_ptr<Step> step;
-  if (lowering.packer()->kernels_or_null() != nullptr) step = LowerToKernels(lowering, node);
-  return step ? std::move(step) : MakePlainStep(node);
+  if (control != kControlRules.end()) {
+    step = control->lower(lowering, node);
+  } else if (lowering.packer()->kernels_or_null() != nullptr) {
+    if (const ChainGroup* group = groups.Of(node))
+      step = LowerGroup(lowering, *group, node, is_wanted);
+    if (!step) step = LowerToKernels(lowering, node);
+  }
+  if (!step) step = MakePlainStep(node);
+  step->node = &node;
+  if (step->results.empty()) step->results = node.outputs;
+  return step;
+}
+
+bool MayTakeTail(const Lowering& lowering, const Node& node) {
+  if (!lowering.IsChecked(node)) return false;
+  if (IsLayer(node) || std::ranges::count(kHeadRules, node.op, &HeadRule::op) > 0) return true;
+  return IsElementwise(node) && IsScaled(lowering.type(node.outputs[0]));
 }
 
 bool IsAlias(const Graph& graph, const Node& node) {

@@ -8,15 +8,16 @@
 namespace octavo {
 
 Lowering::Lowering(const Facts& facts, std::span<const Proof> proofs,
-                   std::shared_ptr<const Packer> packer)
+                   std::span<const ValueId> owners, std::shared_ptr<const Packer> packer)
     : facts_(facts),
       proofs_(proofs),
+      owners_(owners),
       packer_(std::move(packer)),
       readers_(CountReaders(graph())),
       producers_(FindProducers(graph())) {}
 
 bool Lowering::IsChecked(const Node& node) const {
-  return proofs_[&node - graph().nodes.data()] != Proof::kPostponed;
+  return proofs_[IndexOf(node)] != Proof::kPostponed;
 }
 
 bool Lowering::SameShape(ValueId a, ValueId b) const {
@@ -28,14 +29,16 @@ bool Lowering::MayHold(ValueId id, int64_t count) const {
   return !value(id).has_fixed_shape() || type(id).shape.count() >= count;
 }
 
-const Node* Lowering::Fusible(ValueId id) const {
-  if (producers_[id] < 0 || readers_[id] != 1) return nullptr;
-  const Node* producer = &graph().nodes[producers_[id]];
-  // A fused node runs later than it would have, and state may change in between.
+bool Lowering::MayRunLater(const Node& node) const {
   const auto is_state = [&](ValueId input) { return input != kAbsent && value(input).is_state; };
-  const bool movable = IsChecked(*producer) && !facts_.FollowsFromSizes(id) &&
-                       std::ranges::none_of(producer->inputs, is_state);
-  return movable ? producer : nullptr;
+  return IsChecked(node) && std::ranges::none_of(node.inputs, is_state);
+}
+
+const Node* Lowering::Fusible(ValueId id) const {
+  const Node* producer = Producer(id);
+  const bool fusible = producer != nullptr && readers_[id] == 1 && MayRunLater(*producer) &&
+                       !facts_.FollowsFromSizes(id);
+  return fusible ? producer : nullptr;
 }
 
 const Node* Lowering::FloatLayerWith(const Value& matrix) const {

@@ -28,11 +28,17 @@ class Packer {
  public:
   // `kernels` is null for the reference loops.
   Packer(const kernels::KernelSet* kernels, uint64_t max_memory,
-         std::shared_ptr<const WeightStore> store = std::make_shared<WeightStore>())
-      : kernels_(kernels), max_memory_(max_memory), store_(std::move(store)) {}
+         std::shared_ptr<const WeightStore> store = std::make_shared<WeightStore>(),
+         bool ordered = false)
+      : kernels_(kernels), max_memory_(max_memory), store_(std::move(store)), ordered_(ordered) {}
 
   const kernels::KernelSet* kernels_or_null() const { return kernels_; }
   const kernels::KernelSet& kernels() const { return *kernels_; }
+  // Whether float layers must give their references' bits, since those may decide integers.
+  bool ordered() const { return ordered_; }
+  auto float_product() const {
+    return ordered_ ? kernels_->product.ordered_floats : kernels_->product.floats;
+  }
   uint64_t max_memory() const { return max_memory_; }
   const std::atomic<uint64_t>& bytes() const { return bytes_; }
 
@@ -54,6 +60,7 @@ class Packer {
   const kernels::KernelSet* kernels_;
   uint64_t max_memory_;
   std::shared_ptr<const WeightStore> store_;
+  bool ordered_;
   mutable std::atomic<uint64_t> bytes_ = 0;
 
   mutable std::mutex mutex_;

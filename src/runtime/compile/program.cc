@@ -45,7 +45,7 @@ Program::Program(Graph graph, std::shared_ptr<const Packer> packer)
   }
   sizing_ = std::make_unique<Sizing>(facts, proofs, symbols);
   FindOwners();
-  LowerNodes(Lowering(facts, proofs, packer_));
+  LowerNodes(Lowering(facts, proofs, owners_, packer_));
   FindLifetimes();
   FindStages();
 }
@@ -82,15 +82,16 @@ void Program::LowerNodes(const Lowering& lowering) {
   const std::vector<bool>& computed = sizing_->is_computed;
   const auto is_wanted = [&](ValueId id) { return needed[id] && !computed[id]; };
   const auto is_state = [&](ValueId id) { return id != kAbsent && graph_.values[id].is_state; };
+  const ChainGroups groups(lowering);
 
   for (size_t index = graph_.nodes.size(); index-- > 0;) {
     const Node& node = graph_.nodes[index];
     const bool has_effect = node.outputs.empty() || node.op->sizes_results ||
                             std::ranges::any_of(node.inputs, is_state);
     if (std::ranges::none_of(node.outputs, is_wanted) && !has_effect) continue;
-    steps_.push_back(
-        InContext([&] { return Describe(graph_, node); }, [&] { return Lower(lowering, node); }));
-    steps_.back()->node = &node;
+    steps_.push_back(InContext([&] { return Describe(graph_, node); },
+                               [&] { return Lower(lowering, groups, node, is_wanted); }));
+    for (const ValueId id : steps_.back()->results) needed[id] = false;
     for (const ValueId id : steps_.back()->inputs) needed[owners_[id]] = true;
   }
   std::reverse(steps_.begin(), steps_.end());
@@ -111,12 +112,12 @@ void Program::FindLifetimes() {
     if (in_arena[id] && readers_left[id] == 0) lifetimes_.push_back(id);
   };
   for (const auto& step : steps_) {
-    for (const ValueId id : step->node->outputs) {
+    for (const ValueId id : step->results) {
       in_arena[id] = !step->node->op->sizes_results;
       if (in_arena[id]) lifetimes_.push_back(id);
     }
     lifetime_ends_.push_back(lifetimes_.size());
-    std::ranges::for_each(step->node->outputs, release_if_unread);
+    std::ranges::for_each(step->results, release_if_unread);
     for (const ValueId id : step->inputs) {
       --readers_left[owners_[id]];
       release_if_unread(owners_[id]);

@@ -23,11 +23,13 @@ int64_t PixelsPerColumn(const Layer& layer, int64_t width) {
   return fits && layer.output_channels < 8 * width ? pixels : 1;
 }
 
-bool IsThreeByThree(const Layer& layer) { return layer.rows.taps == 3 && layer.columns.taps == 3; }
+bool MaySlide(const Layer& layer) {
+  return !layer.is_float() && layer.rows.taps == 3 && layer.columns.taps == 3;
+}
 
 // Which of the layer's taps the kernel takes as its `tap`.
 int64_t SourceTap(const Layer& layer, int64_t tap) {
-  if (!IsThreeByThree(layer)) return tap;
+  if (!MaySlide(layer)) return tap;
   return kernels::kSlidingTaps[tap][0] * 3 + kernels::kSlidingTaps[tap][1];
 }
 
@@ -107,9 +109,10 @@ std::vector<Filter> PrepareFilters(const Packer& packer, const Layer& layer, int
 class DepthwiseTask : public LayerTask {
  public:
   DepthwiseTask(const LayerForms& forms, const Layer& layer, int threads)
-      : LayerTask(forms.packer().kernels(), layer, threads),
+      : LayerTask(forms.packer(), layer, threads),
         form_(FormOfDepthwise(layer)),
-        filter_(is_float_          ? kernels_.depthwise.floats
+        filter_(is_float_          ? (forms.packer().ordered() ? kernels_.depthwise.ordered_floats
+                                                               : kernels_.depthwise.floats)
                 : layer.is_int16() ? kernels_.depthwise.int16
                                    : kernels_.depthwise.int8),
         stager_(kernels_, layer, form_, columns_, layer.group_outputs()),
@@ -125,27 +128,32 @@ class DepthwiseTask : public LayerTask {
       taps_.push_back(source / layer.columns.taps * layer.rows.dilation * stager_.row_bytes() +
                       source % layer.columns.taps * layer.columns.dilation * stager_.pixel_bytes());
     }
-    if (IsThreeByThree(layer) && (column_step_ == taps_[2] || column_step_ == taps_[4])) {
+    if (MaySlide(layer) && (column_step_ == taps_[2] || column_step_ == taps_[4])) {
       slide_ = column_step_ / taps_[2];
     }
 
     const int64_t halo = Reach(layer.rows, 1) * stager_.row_bytes() - row_step_;
     SplitIntoBands({.most_rows = std::max({(kFilterBandBytes - halo) / row_step_,
                                            std::min(2 * halo, 8 * kFilterBandBytes) / row_step_}),
-                    .cycles = static_cast<double>(multiply_adds) / 8});
+                    .piece_multiple = columns_,
+                    .cycles = static_cast<double>(layer.multiply_adds()) / 8});
     sums_bytes_ = RoundUp(strip_rows_ * columns_ / fold_, 4) * width_ * sizeof(int32_t);
-    scratch_bytes = sums_bytes_ + stager_.BandBytes(band_rows());
-    kernel = is_float_ ? "float depthwise" : "word depthwise";
+    own_scratch_bytes_ = sums_bytes_ + stager_.BandBytes(band_rows());
+    kernel_ = is_float_ ? "float depthwise" : "word depthwise";
   }
 
  private:
-  void RunBand(const Band& band) const override {
-    std::byte* staged = band.scratch + sums_bytes_;
-    stager_.Stage(band.input, band.image, band.first_row, band.rows, staged);
-    for (int64_t row = 0; row < band.rows; row += strip_rows_) {
+  void Stage(const Band& band) const override {
+    stager_.Stage(band.input, band.image, band.first_row, band.rows, band.scratch + sums_bytes_);
+  }
+
+  void RunPiece(const Band& band, const Piece& piece) const override {
+    const std::byte* staged = band.scratch + sums_bytes_ + piece.first / columns_ * row_step_;
+    const int64_t rows = piece.pixels / columns_;
+    for (int64_t row = 0; row < rows; row += strip_rows_) {
       for (const Filter& filter : filters_) {
-        RunStrip(filter, staged + row * row_step_, std::min(strip_rows_, band.rows - row),
-                 band.scratch, OutputAt(band, row * columns_));
+        RunStrip(filter, staged + row * row_step_, std::min(strip_rows_, rows - row), band.scratch,
+                 OutputAt(piece, row * columns_));
       }
     }
   }
@@ -166,9 +174,10 @@ class DepthwiseTask : public LayerTask {
                             .initial = filter.finisher.initial(),
                             .sums = sums,
                             .sum_stride = width_,
+                            .paired = filter.finisher.takes_pairs(),
                             .lowest = real_bounds_.lowest,
                             .highest = real_bounds_.highest};
-    if (is_float_ && channels.count == width_) {
+    if (filter.finisher.is_idle()) {
       task.sums = reinterpret_cast<float*>(output) + channels.first;
       task.sum_stride = output_stride;
       return filter_(task);

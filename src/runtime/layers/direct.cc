@@ -13,6 +13,7 @@ namespace octavo {
 namespace {
 
 constexpr int64_t kBandBytes = 96 << 10;
+constexpr int64_t kSmallWeightBytes = 16 << 10;
 
 // The shared weights, with one layer's own bias and scales.
 struct DirectForm {
@@ -40,7 +41,7 @@ struct DirectForm {
 class DirectTask : public LayerTask {
  public:
   DirectTask(const LayerForms& forms, const DirectForm& form, const Layer& layer, int threads)
-      : LayerTask(forms.packer().kernels(), layer, threads),
+      : LayerTask(forms.packer(), layer, threads),
         form_(form.weights.form),
         panels_(form.panels),
         stager_(kernels_, layer, form_, columns_),
@@ -56,19 +57,19 @@ class DirectTask : public LayerTask {
     in_place_ = stager_.changes_nothing() && !form.weights.overreaches && shuffled_bytes_ == 0;
     PlanBands(layer);
     if (layer.pixels() == 1 && layer.groups == 1 && OperandBytes(form_) == 1 && shares() == 1 &&
-        output_channels_ > panel_width_) {
+        !layer.gives_sums() && output_channels_ > panel_width_) {
       const int64_t width = RoundUp(output_channels_, 4 * kernels_.lanes);
       row_finisher_ = &forms.Get(Packing::kDirect, layer, 1, [&] {
         return Finisher(forms.packer(), layer, {0, output_channels_, width});
       });
       sums_bytes_ = RoundUp(width * sizeof(int32_t), kCacheLine);
     }
-    scratch_bytes =
+    own_scratch_bytes_ =
         sums_bytes_ + shuffled_bytes_ + (in_place_ ? 0 : stager_.BandBytes(band_rows()));
-    kernel = form_ == OperandForm::kFloats  ? "float product"
-             : form_ == OperandForm::kWords ? "word product"
-             : shuffled_bytes_ > 0          ? "shuffled byte product"
-                                            : "byte product";
+    kernel_ = form_ == OperandForm::kFloats  ? "float product"
+              : form_ == OperandForm::kWords ? "word product"
+              : shuffled_bytes_ > 0          ? "shuffled byte product"
+                                             : "byte product";
   }
 
  private:
@@ -78,13 +79,15 @@ class DirectTask : public LayerTask {
     const int64_t fitting = kBandBytes / (layer.rows.stride * stager_.row_bytes());
     const int64_t tile = kernels_.product.tile_rows;
     const int64_t row_multiple = columns_ == 1 ? tile : 1;
-    // Threads share whichever is larger: the weights or the pixels.
-    const bool by_channels = layer.pixels() < output_channels_;
+    // Each piece reads all the weights again, which had better be near.
+    const bool is_small =
+        layer.depth() * output_channels_ * OperandBytes(form_) <= kSmallWeightBytes;
     SplitIntoBands(
         {.most_rows = std::min(std::max<int64_t>(fitting, 2 * row_multiple),
                                columns_ == 1 ? kStripRows : CeilDiv(2 * kStripRows, columns_)),
          .row_multiple = row_multiple,
-         .most_shares = by_channels ? static_cast<int64_t>(panels_.size()) : 1,
+         .panel_channels = layer.groups == 1 ? panel_width_ : 0,
+         .piece_multiple = is_small ? kStripRows / 4 : kStripRows,
          .cycles = static_cast<double>(layer.pixels() * output_channels_) *
                    (static_cast<double>(layer.depth()) / (is_float_ ? 15 : 25) + 0.5)});
 
@@ -98,17 +101,21 @@ class DirectTask : public LayerTask {
     }
   }
 
-  void RunBand(const Band& band) const override {
-    std::byte* staged = band.scratch + sums_bytes_ + shuffled_bytes_;
-    if (!in_place_) stager_.Stage(band.input, band.image, band.first_row, band.rows, staged);
-    const std::byte* image =
-        in_place_ ? stager_.InPlace(band.input, band.image, band.first_row) : staged;
+  std::byte* Staged(const Band& band) const { return band.scratch + sums_bytes_ + shuffled_bytes_; }
 
-    if (row_finisher_ != nullptr) return RunRow(*row_finisher_, band, image);
-    const int64_t pixels = band.rows * columns_;
+  void Stage(const Band& band) const override {
+    if (!in_place_) stager_.Stage(band.input, band.image, band.first_row, band.rows, Staged(band));
+  }
+
+  void RunPiece(const Band& band, const Piece& piece) const override {
+    const std::byte* image =
+        in_place_ ? stager_.InPlace(band.input, band.image, band.first_row) : Staged(band);
+    if (row_finisher_ != nullptr) return RunRow(*row_finisher_, band, image, piece.output);
     for (const Panel& panel : ShareOf(band, panels_)) {
-      for (int64_t pixel = 0; pixel < pixels; pixel += kStripRows) {
-        RunStrip(panel, band, image, pixel, std::min(kStripRows, pixels - pixel));
+      for (int64_t done = 0; done < piece.pixels; done += kStripRows) {
+        RunStrip(panel, band, image,
+                 {piece.first + done, std::min(kStripRows, piece.pixels - done),
+                  OutputAt(piece, done), piece.stride});
       }
     }
   }
@@ -131,34 +138,34 @@ class DirectTask : public LayerTask {
   }
 
   // With one row, setting up the last stage for each panel would take as long as the product.
-  void RunRow(const Finisher& finisher, const Band& band, const std::byte* image) const {
+  void RunRow(const Finisher& finisher, const Band& band, const std::byte* image,
+              std::byte* output) const {
     auto* sums = reinterpret_cast<int32_t*>(band.scratch);
     for (const Panel& panel : panels_) {
       MultiplyBytes(panel, ProductOf(panel, image, 0, 1, sums), band.scratch + sums_bytes_);
       sums += panel_width_;
     }
-    finisher.Finish({band.scratch, 1}, band.output, 0);
+    finisher.Finish({band.scratch, 1}, output, 0);
   }
 
-  void RunStrip(const Panel& panel, const Band& band, const std::byte* image, int64_t pixel,
-                int64_t rows) const {
-    const Finisher::Channels& channels = panel.finisher.channels();
-    kernels::Product product = ProductOf(panel, image, pixel, rows, band.scratch);
-    if (pixel == 0) PrefetchNextPanel(panel.packed.weights, panel.packed.step_count, product);
-    Sums sums{.data = band.scratch, .rows = rows, .stride = channels.width};
-    if (is_float_ && channels.count == channels.width) {
-      product.sums = reinterpret_cast<float*>(OutputAt(band, pixel)) + channels.first;
-      product.sum_stride = output_channels_;
-      return kernels_.product.floats(product);
+  void RunStrip(const Panel& panel, const Band& band, const std::byte* image,
+                const Piece& strip) const {
+    const Finisher& finisher = panel.finisher;
+    kernels::Product product = ProductOf(panel, image, strip.first, strip.pixels, band.scratch);
+    if (strip.first == 0) PrefetchNextPanel(panel.packed.weights, panel.packed.step_count, product);
+    Sums sums{.data = band.scratch, .rows = strip.pixels, .stride = finisher.channels().width};
+    if (finisher.is_idle()) {
+      product.sums = reinterpret_cast<int32_t*>(strip.output) + finisher.channels().first;
+      product.sum_stride = strip.stride;
     }
     if (is_float_) {
-      kernels_.product.floats(product);
+      float_product_(product);
     } else if (form_ == OperandForm::kWords) {
       MultiplyInParts(panel, product, sums);
     } else {
       MultiplyBytes(panel, product, band.scratch + sums_bytes_);
     }
-    panel.finisher.Finish(sums, OutputAt(band, pixel), output_channels_);
+    if (!finisher.is_idle()) finisher.Finish(sums, strip.output, strip.stride);
   }
 
   void MultiplyInParts(const Panel& panel, kernels::Product part, Sums& sums) const {

@@ -113,7 +113,7 @@ void DirectWeights::AddPanel(const Packer& packer, const Layer& layer, Panel pan
   const int64_t steps = std::ssize(packed.steps);
   panel.step_count = steps;
   panel.steps_per_part = steps;
-  for (int64_t c = 0; c < panel.count && layer.is_int16(); ++c) {
+  for (int64_t c = 0; c < panel.count && layer.is_int16() && layer.largest_sum > INT32_MAX; ++c) {
     if (layer.LargestSum(panel.first + c) > INT32_MAX) panel.steps_per_part = kStepsPerPart;
   }
   parts = std::max(parts, CeilDiv(steps, panel.steps_per_part));

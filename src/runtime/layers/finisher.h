@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kernels/kernel_set.h"
@@ -18,10 +19,12 @@ struct Sums {
   // An int16 layer splits long sums into parts that cannot overflow, this many elements apart.
   int64_t parts = 1;
   int64_t part_stride = 0;
+  // As in kernels::WideSums.
+  int64_t upper_parts = 0;
 };
 
 // The last stage of a layer for a run of output channels: their bias, and how their sums become
-// output values. An int32 output takes the sums as they are.
+// output values. A layer that gives its sums only has them copied.
 class Finisher {
  public:
   struct Channels {
@@ -31,7 +34,7 @@ class Finisher {
     // The number of sums in a row: a multiple of the vector. If that is more than a panel, it is
     // a multiple of four vectors, and there is only one row.
     int64_t width = 0;
-    // The sums are in the order of kernels::PairedChannel.
+    // The initial sums are in the order of kernels::PairedChannel.
     bool paired = false;
   };
 
@@ -41,6 +44,11 @@ class Finisher {
   // The layer's channel at a position in a row of sums, or -1 if that position is spare.
   int64_t ChannelAt(int64_t position) const;
 
+  // Whether the kernel may store its sums in the output, with nothing left to do.
+  bool is_idle() const { return gives_sums_ && channels_.count == channels_.width; }
+  // Whether Finish takes the sums in that paired order too.
+  bool takes_pairs() const { return channels_.paired && SizeOf(output_type_.dtype) == 1; }
+
   // What the sums start from.
   const void* initial() const { return constants_.data(); }
   void SubtractFromInitial(int64_t position, int64_t amount);
@@ -49,8 +57,9 @@ class Finisher {
   void Finish(const Sums& sums, std::byte* pixel, int64_t stride) const;
 
  private:
-  void CopyPairedSums(const Sums& sums, int32_t* output, int64_t stride) const;
-  void FinishReals(const Sums& sums, float* output, int64_t stride) const;
+  void PrepareBytes(const Layer& layer);
+  void PrepareWords(const Layer& layer);
+  kernels::WideSums WideSumsOf(const Sums& sums) const;
   void FinishBytes(const Sums& sums, uint8_t* output, int64_t stride) const;
   void FinishInt16(const Sums& sums, int16_t* output, int64_t stride) const;
 
@@ -59,14 +68,15 @@ class Finisher {
   int64_t layer_channels_;
   Channels channels_;
   ops::OutputStage stage_;
-  bool has_real_results_;
-  Bounds<float> real_bounds_;
+  bool gives_sums_;
   kernels::StoredRange range_{};
   kernels::RescaleForm form_ = kernels::RescaleForm::kRectified;
-  // Three rows of 32-bit values: the initial sums, the mantissas and the exponents. For real
-  // results the last two are the factors and the bias.
+  // Three rows of 32-bit values: the initial sums, the mantissas and the exponents.
   AlignedBuffer constants_;
-  // An int16 layer's bias may need 64 bits, so it is added last.
+  // For int16 results. Without a form they take a plain loop, and `wide_bias_`.
+  std::optional<kernels::WordForm> word_form_;
+  // The offsets, and then the factors of WordForm::kDouble.
+  std::vector<double> doubles_;
   std::vector<int64_t> wide_bias_;
 };
 

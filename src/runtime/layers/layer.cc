@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "numerics/repeatable.h"
 #include "ops/layers/convolution.h"
 #include "ops/layers/fully_connected.h"
 #include "runtime/steps/stored.h"
@@ -43,20 +44,22 @@ Layer WithOperands(const Lowering& lowering, const Node& node, const Value& weig
           .bias = bias};
 }
 
-bool SumsFit32Bits(const Layer& layer) {
-  if (layer.depth() * UINT8_MAX * UINT8_MAX <= INT32_MAX) return true;
+// It reads the weights only if they might be large enough to pass 32 bits.
+int64_t BoundOfSums(const Layer& layer) {
+  int64_t bound = layer.depth() * UINT8_MAX * (layer.is_int16() ? -INT16_MIN : UINT8_MAX);
+  if (bound <= INT32_MAX) return bound;
+  bound = 0;
   for (int64_t channel = 0; channel < layer.output_channels; ++channel) {
-    if (layer.LargestSum(channel) > INT32_MAX) return false;
+    bound = std::max(bound, layer.LargestSum(channel));
   }
-  return true;
+  return bound;
 }
 
 // False if the kernels cannot give the reference's result.
 bool PrepareSums(Layer& layer) {
-  // The kernels add in float32 alone, and over so many products that drifts.
-  constexpr int64_t kDeepestFloatLayer = 1 << 18;
   if (layer.is_float()) return layer.depth() <= kDeepestFloatLayer;
-  if (layer.has_real_results()) return layer.is_int16() || SumsFit32Bits(layer);
+  layer.largest_sum = BoundOfSums(layer);
+  if (layer.has_real_results()) return layer.is_int16() || layer.largest_sum <= INT32_MAX;
   const bool shared = !layer.weights->type.quantization.per_channel();
   const auto multipliers = std::make_shared<std::vector<Multiplier>>(
       layer.output_channels, layer.stage.ChannelMultiplier(0));
@@ -116,6 +119,16 @@ int64_t Layer::LargestSum(int64_t channel) const {
   int64_t total = 0;
   for (const int16_t weight : values) total += std::abs(weight);
   return total * LargestStep(*input_type);
+}
+
+std::optional<RawSums> Layer::Scaling(int64_t channels) const {
+  if (!has_real_results()) return std::nullopt;
+  RawSums sums{.bounds = real_bounds, .are_floats = !gives_sums()};
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    sums.factors.push_back(stage.SumStep(channel));
+    sums.bias.push_back(RealBias(channel));
+  }
+  return sums;
 }
 
 PackingKey Layer::Parameters() const {

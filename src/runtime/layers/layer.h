@@ -9,6 +9,7 @@
 #include "numerics/fixed_point.h"
 #include "ops/layers/output_stage.h"
 #include "ops/layers/window.h"
+#include "runtime/chains/chain.h"
 #include "runtime/compile/lowering.h"
 
 namespace octavo {
@@ -38,10 +39,21 @@ struct Layer {
   // Only for integer layers.
   ops::OutputStage stage;
   std::shared_ptr<const std::vector<Multiplier>> multipliers;
+  // No channel's products add up to more.
+  int64_t largest_sum = 0;
+
+  // Its blocks go to scratch memory, and not to a tensor.
+  bool is_buffered = false;
+  // Each block must have all the channels.
+  bool whole_pixels = false;
 
   bool is_float() const { return input_type->dtype == DataType::kFloat32; }
   bool is_int16() const { return input_type->dtype == DataType::kInt16; }
   bool has_real_results() const { return !is_float() && output_type->dtype == DataType::kFloat32; }
+  // Whether a block holds the kernels' sums as they are.
+  bool gives_sums() const {
+    return SizeOf(output_type->dtype) == 4 && !(has_real_results() && largest_sum > INT32_MAX);
+  }
   int64_t taps() const { return rows.taps * columns.taps; }
   int64_t group_inputs() const { return input_channels / groups; }
   int64_t group_outputs() const { return output_channels / groups; }
@@ -58,6 +70,9 @@ struct Layer {
 
   // The most that one channel's products can add up to, in either direction.
   int64_t LargestSum(int64_t channel) const;
+
+  // For a layer with real results: how a chain scales its first `channels`.
+  std::optional<RawSums> Scaling(int64_t channels) const;
 
   // Whatever decides a packing, beside the weights themselves and the kernels.
   PackingKey Parameters() const;

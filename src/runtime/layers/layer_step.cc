@@ -6,10 +6,50 @@
 #include "ops/movement/pad.h"
 
 namespace octavo {
+namespace {
+
+class LayerWithTail : public Task {
+ public:
+  LayerWithTail(ValueId input, const Layer& layer, std::unique_ptr<LayerTask> task, Tail tail)
+      : input_(input),
+        channels_(layer.output_channels),
+        element_bytes_(static_cast<int64_t>(SizeOf(layer.output_type->dtype))),
+        task_(std::move(task)),
+        tail_(std::move(tail)) {
+    scratch_bytes = task_->scratch_bytes() + tail_.scratch_bytes();
+    kernel = task_->kernel();
+    multiply_adds = layer.multiply_adds();
+  }
+
+  void Run(Workspace& workspace) override {
+    const auto finish = [&](const Block& block, std::byte* scratch) {
+      const int64_t pixels_at_once = block.channels == channels_ ? block.pixels : 1;
+      for (int64_t pixel = 0; pixel < block.pixels; pixel += pixels_at_once) {
+        tail_.Apply(workspace, block.data + pixel * block.stride * element_bytes_,
+                    (block.first_pixel + pixel) * channels_ + block.first_channel,
+                    pixels_at_once * block.channels, scratch);
+      }
+    };
+    task_->Run(workspace.Read(input_), tail_.Prepare(workspace), workspace, finish);
+  }
+
+ private:
+  const ValueId input_;
+  const int64_t channels_;
+  const int64_t element_bytes_;
+  const std::unique_ptr<LayerTask> task_;
+  Tail tail_;
+};
+
+}  // namespace
 
 LayerStep::LayerStep(const Lowering& lowering, const Node& source, Layer layer)
-    : layer_(std::move(layer)), forms_(*lowering.packer()), padded_(source.inputs[0]) {
+    : HeadStep(source),
+      layer_(std::move(layer)),
+      forms_(*lowering.packer()),
+      padded_(source.inputs[0]) {
   inputs = {padded_};
+  raw_sums_ = layer_.Scaling(layer_.output_channels);
   window_ = FindWindow(source);
   if (window_ != nullptr) FusePad(lowering);
 }
@@ -30,13 +70,6 @@ void LayerStep::FusePad(const Lowering& lowering) {
   fused = {pad};
 }
 
-void LayerStep::Append(FlatOp op, ValueId own) {
-  for (const ValueId operand : op.operands) {
-    if (operand != own) inputs.push_back(operand);
-  }
-  tails_.push_back({std::move(op), own});
-}
-
 std::unique_ptr<Task> LayerStep::Reshape(const Workspace& workspace) const {
   Layer layer = layer_;
   const Shape& input = workspace.shape(inputs[0]);
@@ -51,9 +84,11 @@ std::unique_ptr<Task> LayerStep::Reshape(const Workspace& workspace) const {
     window.columns.input = input[2];
     PlaceOnImage(layer, input, window);
   }
+  Tail tail(workspace, *this);
+  layer.is_buffered = tail.is_buffered();
   std::unique_ptr<LayerTask> task = forms_.Reshape(layer, workspace.threads());
-  if (task) task->Connect(inputs[0], node->outputs[0], tails_);
-  return task;
+  if (!task) return nullptr;
+  return std::make_unique<LayerWithTail>(inputs[0], layer, std::move(task), std::move(tail));
 }
 
 std::unique_ptr<LayerStep> LowerLayer(const Lowering& lowering, const Node& node) {

@@ -3,19 +3,16 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
+#include "runtime/chains/tail.h"
 #include "runtime/layers/layer_task.h"
 
 namespace octavo {
 
 // A node that IsLayer, with a PAD before it and elementwise work after it.
-class LayerStep : public Step {
+class LayerStep : public HeadStep {
  public:
   LayerStep(const Lowering& lowering, const Node& source, Layer layer);
-
-  // Makes `op` the next thing done to the results. Its operand `own` stands for them.
-  void Append(FlatOp op, ValueId own);
 
   std::unique_ptr<Task> Reshape(const Workspace& workspace) const override;
 
@@ -30,7 +27,6 @@ class LayerStep : public Step {
   // it.
   ValueId padded_;
   std::array<int64_t, 2> padding_{};
-  std::vector<LayerTask::Tail> tails_;
 };
 
 // Null if the node is left to its reference.

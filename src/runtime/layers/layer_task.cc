@@ -11,44 +11,72 @@ namespace {
 // Prefetching costs two instructions in each step, which other layers do not win back.
 constexpr int64_t kFewestStreamedWeights = 100'000;
 constexpr int64_t kMostStreamedPixels = 256;
+// A buffered block should stay in the first-level cache, and must stay in the second.
+constexpr int64_t kBufferBytes = 16 << 10;
+constexpr int64_t kMostBufferedChannels = 512;
 
 }  // namespace
 
-LayerTask::LayerTask(const kernels::KernelSet& kernels, const Layer& layer, int threads)
-    : kernels_(kernels),
+LayerTask::LayerTask(const Packer& packer, const Layer& layer, int threads)
+    : kernels_(packer.kernels()),
       columns_(layer.columns.output),
       output_channels_(layer.output_channels),
       real_bounds_(layer.real_bounds),
       is_float_(layer.is_float()),
+      float_product_(packer.float_product()),
       batch_(layer.batch),
       rows_(layer.rows.output),
       element_bytes_(static_cast<int64_t>(SizeOf(layer.output_type->dtype))),
       threads_(threads),
       streams_weights_(layer.output_channels * layer.depth() >= kFewestStreamedWeights &&
-                       layer.pixels() <= kMostStreamedPixels) {
-  multiply_adds = layer.multiply_adds();
-}
+                       layer.pixels() <= kMostStreamedPixels),
+      is_buffered_(layer.is_buffered),
+      whole_pixels_(layer.whole_pixels) {}
 
 void LayerTask::SplitIntoBands(const Split& split) {
   threads_ = ThreadsWorthUsing(threads_, split.cycles);
   const int64_t units = CeilDiv(rows_, split.row_multiple);
   int64_t bands = CeilDiv(units, std::max<int64_t>(split.most_rows / split.row_multiple, 1));
-  if (batch_ * bands < threads_)
-    shares_ = std::min(split.most_shares, CeilDiv(threads_, batch_ * bands));
+  const int64_t band_pixels = CeilDiv(rows_, bands) * columns_;
+  panel_channels_ =
+      split.panel_channels > 0 && !whole_pixels_ ? split.panel_channels : output_channels_;
+  const int64_t panels = CeilDiv(output_channels_, panel_channels_);
+  // Threads share whichever is larger: the weights or the pixels.
+  if (batch_ * rows_ * columns_ < output_channels_) shares_ = CeilDiv(threads_, batch_ * bands);
+  if (is_buffered_ && output_channels_ > kMostBufferedChannels &&
+      band_pixels * output_channels_ * element_bytes_ > 16 * kBufferBytes) {
+    shares_ *= CeilDiv(output_channels_, shares_ * kMostBufferedChannels);
+  }
+  shares_ = std::min(shares_, panels);
   // Equal numbers of bands for all threads.
   if (batch_ == 1) bands = std::min(RoundUp(bands, CeilDiv(threads_, shares_)), units);
   band_rows_ = std::min(CeilDiv(units, bands) * split.row_multiple, rows_);
   row_multiple_ = split.row_multiple;
   bands_per_image_ = bands;
+
+  piece_pixels_ = band_rows_ * columns_;
+  if (!is_buffered_) return;
+  const int64_t pixel_bytes =
+      std::min(CeilDiv(panels, shares_) * panel_channels_, output_channels_) * element_bytes_;
+  if (split.piece_multiple > 0) {
+    const int64_t multiples =
+        std::max<int64_t>(kBufferBytes / pixel_bytes / split.piece_multiple, 1);
+    piece_pixels_ = std::min(piece_pixels_, multiples * split.piece_multiple);
+  }
+  buffer_bytes_ = RoundUp(piece_pixels_ * pixel_bytes, kCacheLine);
 }
 
-void LayerTask::Connect(ValueId input, ValueId output, std::span<const Tail> tails) {
-  input_ = input;
-  output_ = output;
-  tails_ = tails;
+int64_t LayerTask::scratch_bytes() const {
+  return RoundUp(own_scratch_bytes_, kCacheLine) + buffer_bytes_;
 }
 
-void LayerTask::RunOn(const std::byte* input, std::byte* output, Workspace& workspace) const {
+int64_t LayerTask::FirstChannel(int64_t share) const {
+  if (share == 0 || share == shares_) return share == 0 ? 0 : output_channels_;
+  return CeilDiv(output_channels_, panel_channels_) * share / shares_ * panel_channels_;
+}
+
+void LayerTask::Run(const std::byte* input, std::byte* output, Workspace& workspace,
+                    Consumer consume) const {
   // Rows are dealt out evenly, in the units that SplitIntoBands chose.
   const int64_t units = CeilDiv(rows_, row_multiple_);
   const auto row_of = [&](int64_t band) {
@@ -59,12 +87,24 @@ void LayerTask::RunOn(const std::byte* input, std::byte* output, Workspace& work
     const int64_t band = task / shares_ % bands_per_image_;
     const int64_t first_row = row_of(band);
     const int64_t rows = row_of(band + 1) - first_row;
-    const int64_t first_pixel = (image * rows_ + first_row) * columns_;
-    RunBand({image, first_row, rows, task % shares_, input,
-             output + first_pixel * output_channels_ * element_bytes_, workspace.Scratch(thread)});
-    if (shares_ == 1) RunTails(workspace, output, first_pixel, rows * columns_);
+    const Band whole{image, first_row, rows, task % shares_, input, workspace.Scratch(thread)};
+    std::byte* spare = whole.scratch + scratch_bytes();
+    Stage(whole);
+
+    Block block{.first_channel = FirstChannel(whole.share)};
+    block.channels = FirstChannel(whole.share + 1) - block.first_channel;
+    block.stride = is_buffered_ ? block.channels : output_channels_;
+    const int64_t before = block.first_channel * element_bytes_;
+    for (int64_t done = 0; done < rows * columns_; done += piece_pixels_) {
+      block.first_pixel = (image * rows_ + first_row) * columns_ + done;
+      block.pixels = std::min(piece_pixels_, rows * columns_ - done);
+      block.data = is_buffered_
+                       ? spare - buffer_bytes_
+                       : output + block.first_pixel * block.stride * element_bytes_ + before;
+      RunPiece(whole, {done, block.pixels, block.data - before, block.stride});
+      consume(block, spare);
+    }
   });
-  if (shares_ > 1) RunTails(workspace, output, 0, batch_ * rows_ * columns_);
 }
 
 void LayerTask::PrefetchNextPanel(const AlignedBuffer& weights, int64_t steps,
@@ -73,19 +113,6 @@ void LayerTask::PrefetchNextPanel(const AlignedBuffer& weights, int64_t steps,
   if (!streams_weights_ || tiles == 0) return;
   product.prefetch = reinterpret_cast<uintptr_t>(weights.data()) + weights.size();
   product.prefetch_stride = std::min<int64_t>(CeilDiv(weights.size(), steps * tiles), kCacheLine);
-}
-
-void LayerTask::RunTails(const Workspace& workspace, std::byte* output, int64_t first_pixel,
-                         int64_t pixels) const {
-  const int64_t offset = first_pixel * output_channels_ * element_bytes_;
-  std::byte* results = output + offset;
-  for (const Tail& tail : tails_) {
-    const auto read = [&](ValueId id) {
-      return id == tail.own ? results : workspace.Read(id) + offset;
-    };
-    tail.op.apply(read(tail.op.operands.front()), read(tail.op.operands.back()),
-                  pixels * output_channels_, results);
-  }
 }
 
 std::unique_ptr<LayerTask> LayerForms::Reshape(const Layer& layer, int threads) const {

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "runtime/compile/memo.h"
 #include "runtime/layers/layer.h"
 #include "runtime/step.h"
-#include "runtime/steps/flat.h"
 
 namespace octavo {
 
@@ -20,40 +20,57 @@ struct Band {
   int64_t rows = 0;
   int64_t share = 0;
   const std::byte* input = nullptr;
-  // The band's first pixel.
-  std::byte* output = nullptr;
   std::byte* scratch = nullptr;
 };
 
+// Neighbouring pixels of a band, and where their results go.
+struct Piece {
+  int64_t first = 0;
+  int64_t pixels = 0;
+  // Where channel 0 of the first one would be, and the elements from one pixel to the next.
+  std::byte* output = nullptr;
+  int64_t stride = 0;
+};
+
+// The results of some neighbouring pixels and channels.
+struct Block {
+  // Counted through the whole batch.
+  int64_t first_pixel = 0;
+  int64_t pixels = 0;
+  int64_t first_channel = 0;
+  int64_t channels = 0;
+  std::byte* data = nullptr;
+  int64_t stride = 0;
+};
+
 // What the ways of computing a Layer have in common: they work band by band, inside the cache, and
-// elementwise work that follows is done on each band while it is still there.
-class LayerTask : public Task {
+// hand on each block of results while it is still there.
+class LayerTask {
  public:
-  // Elementwise work on the results. Its operand `own` stands for them, and any other has their
-  // shape.
-  struct Tail {
-    FlatOp op;
-    ValueId own;
-  };
+  virtual ~LayerTask() = default;
 
-  void Run(Workspace& workspace) final {
-    RunOn(workspace.Read(input_), workspace.Write(output_), workspace);
-  }
-  void RunOn(const std::byte* input, std::byte* output, Workspace& workspace) const;
+  // It may use the scratch memory after the task's own.
+  using Consumer = FunctionRef<void(const Block& block, std::byte* scratch)>;
 
-  // Tells Run its tensors. The tails must outlive the task.
-  void Connect(ValueId input, ValueId output, std::span<const Tail> tails);
+  // `output` is null if the layer is buffered.
+  void Run(const std::byte* input, std::byte* output, Workspace& workspace, Consumer consume) const;
+
+  // A whole number of cache lines.
+  int64_t scratch_bytes() const;
+  std::string_view kernel() const { return kernel_; }
 
  protected:
-  LayerTask(const kernels::KernelSet& kernels, const Layer& layer, int threads);
+  LayerTask(const Packer& packer, const Layer& layer, int threads);
 
   struct Split {
     // The most rows whose working set stays in the cache.
     int64_t most_rows = 1;
     // Bands are a multiple of this many rows, where they can be.
     int64_t row_multiple = 1;
-    // Threads may take different channels of one band, in up to this many shares.
-    int64_t most_shares = 1;
+    // Threads may take different panels of one band. With 0 each takes all channels.
+    int64_t panel_channels = 0;
+    // A piece is a multiple of this many pixels, unless it is the last. With 0 it is the band.
+    int64_t piece_multiple = 0;
     // Of the whole layer, roughly.
     double cycles = 0;
   };
@@ -64,7 +81,8 @@ class LayerTask : public Task {
   void PrefetchNextPanel(const AlignedBuffer& weights, int64_t steps,
                          kernels::Product& product) const;
 
-  virtual void RunBand(const Band& band) const = 0;
+  virtual void Stage(const Band& band) const = 0;
+  virtual void RunPiece(const Band& band, const Piece& piece) const = 0;
 
   int64_t band_rows() const { return band_rows_; }
   int64_t shares() const { return shares_; }
@@ -76,9 +94,9 @@ class LayerTask : public Task {
     };
     return {start(band.share), start(band.share + 1)};
   }
-  // Output `pixel` of a band.
-  std::byte* OutputAt(const Band& band, int64_t pixel) const {
-    return band.output + pixel * output_channels_ * element_bytes_;
+  // Output `pixel` of a piece.
+  std::byte* OutputAt(const Piece& piece, int64_t pixel) const {
+    return piece.output + pixel * piece.stride * element_bytes_;
   }
 
   const kernels::KernelSet& kernels_;
@@ -86,23 +104,28 @@ class LayerTask : public Task {
   const int64_t output_channels_;
   const Bounds<float> real_bounds_;
   const bool is_float_;
+  void (*const float_product_)(const kernels::Product&);
+  // The subclass sets these.
+  int64_t own_scratch_bytes_ = 0;
+  std::string_view kernel_;
 
  private:
-  void RunTails(const Workspace& workspace, std::byte* output, int64_t first_pixel,
-                int64_t pixels) const;
+  int64_t FirstChannel(int64_t share) const;
 
   const int64_t batch_;
   const int64_t rows_;
   const int64_t element_bytes_;
   int64_t threads_;
   const bool streams_weights_;
+  const bool is_buffered_;
+  const bool whole_pixels_;
   int64_t row_multiple_ = 1;
   int64_t band_rows_ = 1;
   int64_t bands_per_image_ = 1;
   int64_t shares_ = 1;
-  ValueId input_ = kAbsent;
-  ValueId output_ = kAbsent;
-  std::span<const Tail> tails_;
+  int64_t panel_channels_ = 0;
+  int64_t piece_pixels_ = 0;
+  int64_t buffer_bytes_ = 0;
 };
 
 // The forms that one layer's weights, bias and scales have been prepared in. The best way to

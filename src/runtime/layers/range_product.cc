@@ -147,9 +147,9 @@ class RangeProductTask : public RangeTask {
     const int64_t packed_zero = std::clamp<int64_t>(zero_points[1], 0, UINT8_MAX);
     const Packed& packed = Find(run, static_cast<int32_t>(packed_zero));
     const uint8_t* image = ops::ImageOfProduct(run.node, run.call);
-    run.workspace.GrowScratch(packed.task->scratch_bytes);
-    packed.task->RunOn(reinterpret_cast<const std::byte*>(image), run.call.Output().data,
-                       run.workspace);
+    run.workspace.GrowScratch(packed.task->scratch_bytes());
+    packed.task->Run(reinterpret_cast<const std::byte*>(image), run.call.Output().data,
+                     run.workspace, [](const Block&, std::byte*) {});
 
     const auto input_zero = static_cast<uint32_t>(zero_points[0]);
     if (input_zero != 0) SubtractWeightSums(run, packed.sums.value(), input_zero);

@@ -61,16 +61,20 @@ Value WeightsByPhase(Value weights, const ops::WindowAxis& rows, const ops::Wind
 class TransposedTask : public Task {
  public:
   // `window` is the operator's own, on the result.
-  TransposedTask(const Workspace& workspace, const Node& node, const ops::PlacedWindow& window,
-                 std::unique_ptr<LayerTask> blocks)
-      : node_(node),
+  TransposedTask(const Workspace& workspace, ValueId input, const Layer& layer,
+                 const ops::PlacedWindow& window, std::unique_ptr<LayerTask> blocks, Tail tail)
+      : kernels_(workspace.kernels()),
+        input_(input),
         window_(window),
-        result_(workspace.shape(node.outputs[0])),
-        pixel_bytes_(result_[3] * SizeOf(workspace.type(node.outputs[0]).dtype)),
-        blocks_(std::move(blocks)) {
-    scratch_bytes = blocks_->scratch_bytes;
-    kernel = blocks_->kernel;
-    multiply_adds = blocks_->multiply_adds;
+        channels_(layer.output_channels / (window.rows.stride * window.columns.stride)),
+        pixel_bytes_(channels_ * static_cast<int64_t>(SizeOf(layer.output_type->dtype))),
+        row_bytes_(
+            RoundUp(Blocks(window.columns) * window.columns.stride * pixel_bytes_, kCacheLine)),
+        blocks_(std::move(blocks)),
+        tail_(std::move(tail)) {
+    scratch_bytes = blocks_->scratch_bytes() + row_bytes_ + tail_.scratch_bytes();
+    kernel = blocks_->kernel();
+    multiply_adds = layer.multiply_adds();
   }
 
   // The number of strides that hold the result along an axis.
@@ -79,46 +83,60 @@ class TransposedTask : public Task {
   }
 
   void Run(Workspace& workspace) override {
-    const ops::WindowAxis& rows = window_.rows;
-    const ops::WindowAxis& columns = window_.columns;
-    const int64_t block_bytes = rows.stride * columns.stride * pixel_bytes_;
-    const int64_t row_bytes = Blocks(columns) * block_bytes;
-    ScratchPool& pool = workspace.resources().reference_scratch;
-    pool.Release();
-    std::byte* blocks = pool.Take(result_[0] * Blocks(rows) * row_bytes);
-    blocks_->RunOn(workspace.Read(node_.inputs[0]), blocks, workspace);
-
-    const int64_t threads =
-        ThreadsWorthUsing(workspace.threads(), static_cast<double>(result_.count()) / 2);
-    workspace.ForEach(result_[0] * rows.input, threads, [&](int64_t row, int /*thread*/) {
-      const int64_t y = row % rows.input + rows.pad_before;
-      const std::byte* source = blocks +
-                                (row / rows.input * Blocks(rows) + y / rows.stride) * row_bytes +
-                                y % rows.stride * columns.stride * pixel_bytes_;
-      std::byte* target = workspace.Write(node_.outputs[0]) + row * columns.input * pixel_bytes_;
-      source += columns.pad_before / columns.stride * block_bytes;
-      int64_t skipped = columns.pad_before % columns.stride;
-      for (int64_t left = columns.input; left > 0; source += block_bytes, skipped = 0) {
-        const int64_t pixels = std::min(columns.stride - skipped, left);
-        std::memcpy(target, source + skipped * pixel_bytes_, pixels * pixel_bytes_);
-        target += pixels * pixel_bytes_;
-        left -= pixels;
+    std::byte* output = tail_.Prepare(workspace);
+    const int64_t width = Blocks(window_.columns);
+    const auto unfold = [&](const Block& block, std::byte* scratch) {
+      for (int64_t done = 0, count = 0; done < block.pixels; done += count) {
+        const int64_t first = block.first_pixel + done;
+        count = std::min(block.pixels - done, width - first % width);
+        UnfoldRow(workspace, block.data + done * block.stride / channels_ * pixel_bytes_,
+                  first / width, first % width, count, output, scratch);
       }
-    });
+    };
+    blocks_->Run(workspace.Read(input_), nullptr, workspace, unfold);
   }
 
  private:
-  const Node& node_;
+  // For `count` blocks of one row, which is counted through the whole batch.
+  void UnfoldRow(const Workspace& workspace, const std::byte* blocks, int64_t row, int64_t column,
+                 int64_t count, std::byte* output, std::byte* scratch) const {
+    const auto& [rows, columns] = window_;
+    const int64_t run_bytes = columns.stride * pixel_bytes_;
+    const int64_t left = column * columns.stride - columns.pad_before;
+    const int64_t begin = std::max<int64_t>(left, 0);
+    const int64_t end = std::min(left + count * columns.stride, columns.input);
+    for (int64_t phase = 0; phase < rows.stride && begin < end; ++phase) {
+      const int64_t y = row % Blocks(rows) * rows.stride + phase - rows.pad_before;
+      if (y < 0 || y >= rows.input) continue;
+      kernels_.output.copy_rows(blocks + phase * run_bytes, rows.stride * run_bytes, count,
+                                run_bytes, scratch, run_bytes);
+      const int64_t pixel = (row / Blocks(rows) * rows.input + y) * columns.input + begin;
+      std::byte* results = scratch + (begin - left) * pixel_bytes_;
+      if (output != nullptr) {
+        results = static_cast<std::byte*>(
+            std::memcpy(output + pixel * pixel_bytes_, results, (end - begin) * pixel_bytes_));
+      }
+      tail_.Apply(workspace, results, pixel * channels_, (end - begin) * channels_,
+                  scratch + row_bytes_);
+    }
+  }
+
+  const kernels::KernelSet& kernels_;
+  const ValueId input_;
   const ops::PlacedWindow window_;
-  const Shape result_;
+  const int64_t channels_;
   const int64_t pixel_bytes_;
-  std::unique_ptr<LayerTask> blocks_;
+  const int64_t row_bytes_;
+  const std::unique_ptr<LayerTask> blocks_;
+  Tail tail_;
 };
 
-class TransposedStep : public Step {
+class TransposedStep : public HeadStep {
  public:
   TransposedStep(const Lowering& lowering, const Node& source, const ops::PlacedWindow& window)
-      : filter_(lowering.type(source.inputs[1]).shape),
+      : HeadStep(source),
+        source_(source),
+        filter_(lowering.type(source.inputs[1]).shape),
         weights_(WeightsByPhase(lowering.value(source.inputs[1]), window.rows, window.columns)),
         forms_(*lowering.packer()) {
     inputs = {source.inputs[0], source.inputs[3]};
@@ -129,13 +147,15 @@ class TransposedStep : public Step {
                .data = SharedBytes(Repeated(bias.data.value().span(), phases))};
     }
     layer_ = DescribeConvolution(lowering, source, weights_, bias_.data ? &bias_ : nullptr);
+    if (layer_) raw_sums_ = layer_->Scaling(filter_[0]);
   }
 
+  bool is_usable() const { return layer_.has_value(); }
+
   std::unique_ptr<Task> Reshape(const Workspace& workspace) const override {
-    if (!layer_) return nullptr;
-    const Shape& image = workspace.shape(node->inputs[0]);
+    const Shape& image = workspace.shape(source_.inputs[0]);
     const ops::PlacedWindow window =
-        PlaceWindow(node->get<ops::Convolution>().window, workspace.shape(node->outputs[0]),
+        PlaceWindow(source_.get<ops::Convolution>().window, workspace.shape(source_.outputs[0]),
                     filter_[1], filter_[2]);
     const auto over_blocks = [](const ops::WindowAxis& axis, int64_t input) {
       const int64_t taps = CeilDiv(axis.taps, axis.stride);
@@ -144,7 +164,8 @@ class TransposedStep : public Step {
                              .taps = taps,
                              .pad_before = taps - 1};
     };
-    Layer layer = *layer_;
+    Layer layer = layer_.value();
+    layer.is_buffered = layer.whole_pixels = true;
     PlaceOnImage(layer, image,
                  {over_blocks(window.rows, image[1]), over_blocks(window.columns, image[2])});
     if (static_cast<double>(layer.pixels()) * static_cast<double>(layer.output_channels) >
@@ -152,11 +173,13 @@ class TransposedStep : public Step {
       return nullptr;
     }
     std::unique_ptr<LayerTask> blocks = forms_.Reshape(layer, workspace.threads());
-    return blocks ? std::make_unique<TransposedTask>(workspace, *node, window, std::move(blocks))
-                  : nullptr;
+    if (!blocks) return nullptr;
+    return std::make_unique<TransposedTask>(workspace, inputs[0], layer, window, std::move(blocks),
+                                            Tail(workspace, *this));
   }
 
  private:
+  const Node& source_;
   const Shape filter_;
   const Value weights_;
   Value bias_;
@@ -166,7 +189,7 @@ class TransposedStep : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> LowerTransposedConvolution(const Lowering& lowering, const Node& node) {
+std::unique_ptr<HeadStep> LowerTransposedConvolution(const Lowering& lowering, const Node& node) {
   constexpr int64_t kLongestStride = 16;
   const Value& weights = lowering.value(node.inputs[1]);
   if (!weights.is_constant() || weights.type.dtype == DataType::kInt16 ||
@@ -181,7 +204,8 @@ std::unique_ptr<Step> LowerTransposedConvolution(const Lowering& lowering, const
       rows.stride * columns.stride > 4 * rows.taps * columns.taps) {
     return nullptr;
   }
-  return std::make_unique<TransposedStep>(lowering, node, ops::PlacedWindow{rows, columns});
+  auto step = std::make_unique<TransposedStep>(lowering, node, ops::PlacedWindow{rows, columns});
+  return step->is_usable() ? std::move(step) : nullptr;
 }
 
 }  // namespace octavo

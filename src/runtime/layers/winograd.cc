@@ -111,9 +111,8 @@ struct WinogradForm {
 
 class WinogradTask : public LayerTask {
  public:
-  WinogradTask(const kernels::KernelSet& kernels, const WinogradForm& form, const Layer& layer,
-               int threads)
-      : LayerTask(kernels, layer, threads),
+  WinogradTask(const Packer& packer, const WinogradForm& form, const Layer& layer, int threads)
+      : LayerTask(packer, layer, threads),
         tile_columns_(CeilDiv(columns_, 2)),
         stager_(kernels_, layer, is_float_ ? OperandForm::kFloats : OperandForm::kWords,
                 2 * tile_columns_),
@@ -123,10 +122,8 @@ class WinogradTask : public LayerTask {
         panels_(form.panels) {
     SplitIntoBands({.most_rows = 2 * CeilDiv(kBandTiles, tile_columns_),
                     .row_multiple = 2,
-                    .most_shares = layer.pixels() < output_channels_
-                                       ? static_cast<int64_t>(panels_.size())
-                                       : 1,
-                    .cycles = static_cast<double>(multiply_adds) / 40});
+                    .panel_channels = panel_width_,
+                    .cycles = static_cast<double>(layer.multiply_adds()) / 40});
 
     const int64_t tile_rows = CeilDiv(band_rows(), 2);
     tiles_ = EvenOffsets(tile_rows * tile_columns_, tile_bytes_);
@@ -142,14 +139,14 @@ class WinogradTask : public LayerTask {
     sums_at_ = products_at_ + kWinogradPositions * product_stride_;
     band_at_ =
         sums_at_ + RoundUp((4 * static_cast<int64_t>(tiles_.size()) + 4) * row_bytes, kCacheLine);
-    scratch_bytes = band_at_ + stager_.BandBytes(2 * tile_rows);
-    kernel = is_float_ ? "float Winograd" : "word Winograd";
+    own_scratch_bytes_ = band_at_ + stager_.BandBytes(2 * tile_rows);
+    kernel_ = is_float_ ? "float Winograd" : "word Winograd";
   }
 
  private:
   using Panel = WinogradForm::Panel;
 
-  void RunBand(const Band& band) const override {
+  void Stage(const Band& band) const override {
     const int64_t tile_rows = CeilDiv(band.rows, 2);
     stager_.Stage(band.input, band.image, band.first_row, 2 * tile_rows, band.scratch + band_at_);
     (is_float_ ? kernels_.winograd.input_floats
@@ -161,10 +158,13 @@ class WinogradTask : public LayerTask {
                                                  .output = band.scratch,
                                                  .tile_stride = tile_bytes_,
                                                  .position_stride = input_stride_});
+  }
 
+  void RunPiece(const Band& band, const Piece& piece) const override {
+    const int64_t tile_rows = CeilDiv(band.rows, 2);
     for (const Panel& panel : ShareOf(band, panels_)) {
       Multiply(panel, band.scratch, tile_rows);
-      Finish(panel.finisher, band, tile_rows);
+      Finish(panel.finisher, band, piece, tile_rows);
     }
   }
 
@@ -191,7 +191,8 @@ class WinogradTask : public LayerTask {
     }
   }
 
-  void Finish(const Finisher& finisher, const Band& band, int64_t tile_rows) const {
+  void Finish(const Finisher& finisher, const Band& band, const Piece& piece,
+              int64_t tile_rows) const {
     const int64_t width = finisher.channels().width;
     std::byte* sums = band.scratch + sums_at_;
     (is_float_ ? kernels_.winograd.output_floats
@@ -210,7 +211,7 @@ class WinogradTask : public LayerTask {
     for (int64_t row = 0; row < band.rows; row += rows_at_once) {
       finisher.Finish({sums + row * 2 * tile_columns_ * width * sizeof(int32_t),
                        rows_at_once * columns_, width},
-                      OutputAt(band, row * columns_), output_channels_);
+                      OutputAt(piece, row * columns_), piece.stride);
     }
   }
 
@@ -245,6 +246,7 @@ std::unique_ptr<LayerTask> MakeWinogradTask(const LayerForms& forms, const Layer
       std::min(layer.input_channels, layer.output_channels) < kFewestChannels) {
     return nullptr;
   }
+  if (layer.is_float() && forms.packer().ordered()) return nullptr;
   if (!layer.is_float()) {
     // A true byte product does at least twice the work of a word product, which undoes the gain.
     const ByteProducts bytes = forms.packer().kernels().product.byte_products;
@@ -254,7 +256,7 @@ std::unique_ptr<LayerTask> MakeWinogradTask(const LayerForms& forms, const Layer
   const WinogradForm& form =
       forms.Get(Packing::kWinograd, layer, 0, [&] { return WinogradForm(forms.packer(), layer); });
   if (form.panels.empty()) return nullptr;
-  return std::make_unique<WinogradTask>(forms.packer().kernels(), form, layer, threads);
+  return std::make_unique<WinogradTask>(forms.packer(), form, layer, threads);
 }
 
 }  // namespace octavo

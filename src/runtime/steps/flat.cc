@@ -2,31 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "ops/elementwise/broadcast.h"
+#include "runtime/steps/spread.h"
 
 namespace octavo {
 namespace {
 
 // A broadcast operand is spread out in scratch memory, this many elements at a time.
 constexpr int64_t kChunk = 4096;
-
-// Whether a broadcast repeats the operand as a whole, over and over.
-bool Repeats(const Shape& operand, const Shape& result) {
-  const int64_t* first = std::ranges::find_if(operand, [](int64_t size) { return size != 1; });
-  return std::equal(first, operand.end(), result.end() - (operand.end() - first));
-}
-
-void Fill(const std::byte* element, int64_t size, int64_t count, std::byte* output) {
-  if (size == 1) return void(std::memset(output, static_cast<int>(*element), count));
-  std::memcpy(output, element, size);
-  for (int64_t done = 1; done < count; done *= 2) {
-    std::memcpy(output + done * size, output, std::min(done, count - done) * size);
-  }
-}
 
 class FlatTask : public Task {
  public:
@@ -69,7 +55,7 @@ class FlatTask : public Task {
           std::byte* spread = workspace.Scratch(thread) + i * kChunk * element_bytes_;
           operands[i] = spreads_[i] ? spread : data + begin * element_bytes_;
           if (spreads_[i] && (chunk == first || !spreads_[i]->repeats)) {
-            SpreadOut(spreads_[i]->broadcast, data, begin, size, spread);
+            SpreadOut(spreads_[i]->broadcast, data, element_bytes_, begin, size, spread);
           }
         }
         op_.apply(operands[0], operands[1], size, output + begin * SizeOf(result_.dtype));
@@ -82,20 +68,6 @@ class FlatTask : public Task {
     ops::Broadcast broadcast;
     bool repeats;
   };
-
-  void SpreadOut(const ops::Broadcast& broadcast, const std::byte* operand, int64_t begin,
-                 int64_t count, std::byte* output) const {
-    const int64_t length = broadcast.run_length();
-    const int64_t end = begin + count;
-    broadcast.ForEachRun(begin / length, CeilDiv(end, length), [&](const ops::Broadcast::Run& run) {
-      const int64_t from = std::max(run.result, begin);
-      const int64_t size = std::min(run.result + length, end) - from;
-      const std::byte* source = operand + run.operands[0] * element_bytes_;
-      std::byte* target = output + (from - begin) * element_bytes_;
-      if (broadcast.step(0) == 0) return Fill(source, element_bytes_, size, target);
-      std::memcpy(target, source + (from - run.result) * element_bytes_, size * element_bytes_);
-    });
-  }
 
   const FlatOp& op_;
   const ValueId output_;
@@ -126,11 +98,8 @@ class FlatStep : public Step {
 }  // namespace
 
 std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node) {
-  for (const auto rule :
-       {LowerToTable, LowerQuantizedBinary, LowerFloatElementwise, LowerConversion}) {
-    if (std::optional<FlatOp> op = rule(lowering, node)) return op;
-  }
-  return std::nullopt;
+  std::optional<FlatOp> table = LowerToTable(lowering, node);
+  return table ? table : LowerQuantizedBinary(lowering, node);
 }
 
 std::unique_ptr<Step> MakeFlatStep(FlatOp op) { return std::make_unique<FlatStep>(std::move(op)); }

@@ -25,7 +25,8 @@ struct Gates {
         sums(RoundUp(lstm_cell::kGateCount * cells, width)),
         steps(EvenOffsets(depth + cells, sizeof(float))),
         weights(lowering.packer()->Allocate(sums * steps.size() * sizeof(float))),
-        bias(sums) {
+        bias(sums),
+        multiply(lowering.packer()->float_product()) {
     for (size_t gate = 0; gate < lstm_cell::kGateCount; ++gate) Pack(lowering, lstm, gate);
   }
 
@@ -54,6 +55,7 @@ struct Gates {
   std::vector<uint32_t> steps;
   AlignedBuffer weights;
   std::vector<float> bias;
+  void (*multiply)(const kernels::Product&);
 };
 
 class LstmTask : public Task {
@@ -91,7 +93,7 @@ class LstmTask : public Task {
   void Multiply(const float* joined, float* gates) const {
     static constexpr uint32_t kOnlyRow = 0;
     for (int64_t first = 0; first < gates_.sums; first += gates_.width) {
-      kernels_.product.floats(
+      gates_.multiply(
           {.activations = reinterpret_cast<const std::byte*>(joined),
            .rows = &kOnlyRow,
            .row_count = 1,
@@ -167,7 +169,7 @@ std::unique_ptr<Step> LowerLstm(const Lowering& lowering, const Node& node) {
     }
   }
   return std::make_unique<LstmStep>(
-      node, lowering.packer()->Shared(Packing::kLstm, constants, {},
+      node, lowering.packer()->Shared(Packing::kLstm, constants, {lowering.packer()->ordered()},
                                       [&] { return Gates(lowering, node); }));
 }
 

@@ -127,38 +127,46 @@ std::optional<kernels::QuantizedBinary> Describe(const Lowering& lowering, const
   return binary;
 }
 
-std::optional<FlatOp> LowerHalfEven(const Lowering& lowering, const Node& node) {
+FlatOp LowerHalfEven(const Lowering& lowering, const Node& node) {
   const TensorType& a = lowering.type(node.inputs[0]);
   const TensorType& b = lowering.type(node.inputs[1]);
   const TensorType& output = lowering.type(node.outputs[0]);
-  // Larger scales could add infinities of both signs.
-  const auto is_plain = [](const TensorType& type) {
-    return kEightBit.contains(type.dtype) && !type.quantization.empty() &&
-           type.quantization.scale() < 1e30F;
-  };
-  if (a.dtype != b.dtype || !is_plain(a) || !is_plain(b) || !is_plain(output)) return std::nullopt;
   const Bounds<float> real = RealBounds(node.get<ops::Arithmetic>().activation);
   const auto stored = [&](float bound) {
     return QuantizeValue(bound, output.quantization.scale(), output.quantization.zero_point(),
                          IntegerBounds(output.dtype), node.rounding);
   };
-  kernels::BinaryInFloat binary{node.op == &ops::kMul, ScaleOf(a), ScaleOf(b),
-                                output.quantization.scale(),
-                                RangeOf(output, {stored(real.lowest), stored(real.highest)})};
+  kernels::SumInFloat binary{ScaleOf(a), ScaleOf(b), output.quantization.scale(),
+                             RangeOf(output, {stored(real.lowest), stored(real.highest)})};
   if (node.op == &ops::kSub) binary.second.scale = -binary.second.scale;
   const double to_result = 1 / double{binary.result_scale};
   return ChooseKernel(
-      lowering, node, std::bind_front(lowering.kernels().elementwise.binary_in_float, binary),
+      lowering, node, std::bind_front(lowering.kernels().elementwise.sum_in_float, binary),
       {{binary.first.scale * to_result, binary.second.scale * to_result}, 0.5}, binary.range);
 }
 
 }  // namespace
 
+bool IsSumOfBytes(const Lowering& lowering, const Node& node) {
+  if (node.rounding != Rounding::kHalfEven || (node.op != &ops::kAdd && node.op != &ops::kSub)) {
+    return false;
+  }
+  const auto is_plain = [&](ValueId id) {
+    const TensorType& type = lowering.type(id);
+    // Larger scales could add infinities of both signs.
+    return kEightBit.contains(type.dtype) && !type.quantization.empty() &&
+           type.quantization.scale() < 1e30F && lowering.SameShape(id, node.outputs[0]);
+  };
+  return lowering.type(node.inputs[0]).dtype == lowering.type(node.inputs[1]).dtype &&
+         is_plain(node.inputs[0]) && is_plain(node.inputs[1]) && is_plain(node.outputs[0]);
+}
+
 std::optional<FlatOp> LowerQuantizedBinary(const Lowering& lowering, const Node& node) {
   if (!node.op->has(Trait::kAffine)) return std::nullopt;
   const TensorType& output = lowering.type(node.outputs[0]);
   if (!kQuantized.contains(output.dtype)) return std::nullopt;
-  if (ComputesInFloat(lowering.graph(), node)) return LowerHalfEven(lowering, node);
+  if (IsSumOfBytes(lowering, node)) return LowerHalfEven(lowering, node);
+  if (ComputesInFloat(lowering.graph(), node)) return std::nullopt;
   const std::optional<kernels::QuantizedBinary> binary = Describe(lowering, node);
   if (!binary) return std::nullopt;
   return ChooseKernel(lowering, node,

@@ -27,11 +27,12 @@ class ReferenceTask : public Task {
       if (!node.has_input(slot)) continue;
       const ValueId id = node.inputs[slot];
       const std::byte*& data = resources.operands[slot].data;
-      if (const auto found = between_.find(id); found != between_.end())
+      if (const auto found = between_.find(workspace.owner(id)); found != between_.end())
         data = found->second.data();
       if (data == nullptr && workspace.value(id).data) data = workspace.value(id).data->data();
     }
     for (size_t index = 0; index < node.outputs.size() && &node != step_.node; ++index) {
+      if (std::ranges::count(step_.results, node.outputs[index]) > 0) continue;
       Result& result = resources.results[index];
       AlignedBuffer& buffer = between_[node.outputs[index]];
       if (buffer.data() == nullptr) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "runtime/chains/tail.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/steps/reference.h"
 
@@ -16,8 +17,8 @@ std::unique_ptr<Task> BilinearResizeTask(const Workspace& workspace, const Node&
 std::unique_ptr<Task> SoftmaxTask(const Workspace& workspace, const Node& node);
 std::unique_ptr<Task> LayerNormTask(const Workspace& workspace, const Node& node);
 
-std::unique_ptr<Step> LowerMatrixProduct(const Lowering& lowering, const Node& node);
-std::unique_ptr<Step> LowerTransposedConvolution(const Lowering& lowering, const Node& node);
+std::unique_ptr<HeadStep> LowerMatrixProduct(const Lowering& lowering, const Node& node);
+std::unique_ptr<HeadStep> LowerTransposedConvolution(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerTiedTable(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerLstm(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerFlow(const Lowering& lowering, const Node& node);

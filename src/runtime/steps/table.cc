@@ -1,4 +1,5 @@
-// A chain of operators on one 8-bit or 16-bit tensor is a table, which their references fill.
+// A series of integer operators on one 8-bit or 16-bit tensor is a table, which their references
+// fill.
 
 #include <algorithm>
 #include <array>
@@ -12,12 +13,13 @@
 #include "ops/elementwise/rectifier.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
+#include "runtime/chains/link.h"
 #include "runtime/steps/flat.h"
 
 namespace octavo {
 namespace {
 
-constexpr size_t kLongestChain = 8;
+constexpr size_t kLongestSeries = 8;
 
 // The one operand that a node's results depend on, element by element. kAbsent if there is none.
 ValueId SoleOperand(const Lowering& lowering, const Node& node) {
@@ -47,18 +49,18 @@ bool IsWorthATable(const Lowering& lowering, ValueId id) {
          (input.dtype == DataType::kInt16 && lowering.MayHold(id, Entries(input) / 16));
 }
 
-// The longest chain that ends at `last` and starts from a narrow tensor.
-std::vector<const Node*> FindChain(const Lowering& lowering, const Node& last) {
-  std::vector<const Node*> chain;
+// The longest series that ends at `last` and starts from a narrow tensor.
+std::vector<const Node*> FindSeries(const Lowering& lowering, const Node& last) {
+  std::vector<const Node*> series;
   size_t length = 0;
-  for (const Node* node = &last; node != nullptr && chain.size() < kLongestChain;) {
+  for (const Node* node = &last; node != nullptr && series.size() < kLongestSeries;) {
     const ValueId operand = SoleOperand(lowering, *node);
-    if (operand == kAbsent) break;
-    chain.push_back(node);
-    if (IsWorthATable(lowering, operand)) length = chain.size();
+    if (operand == kAbsent || AsLink(lowering, *node)) break;
+    series.push_back(node);
+    if (IsWorthATable(lowering, operand)) length = series.size();
     node = lowering.Fusible(operand);
   }
-  return {chain.rend() - static_cast<ptrdiff_t>(length), chain.rend()};
+  return {series.rend() - static_cast<ptrdiff_t>(length), series.rend()};
 }
 
 // Runs a node's reference on `count` values of its sole operand.
@@ -107,10 +109,8 @@ auto LookUpFor(size_t entry_bytes) {
 }  // namespace
 
 std::optional<FlatOp> LowerToTable(const Lowering& lowering, const Node& node) {
-  FlatOp op{.nodes = FindChain(lowering, node), .kernel = "table", .cost = 1};
-  // A vector dequantizes faster than single values are looked up.
-  const bool only_dequantizes = op.nodes.size() == 1 && node.op == &ops::kDequantize;
-  if (op.nodes.empty() || only_dequantizes) return std::nullopt;
+  FlatOp op{.nodes = FindSeries(lowering, node), .kernel = "table", .cost = 1};
+  if (op.nodes.empty()) return std::nullopt;
   op.operands = {SoleOperand(lowering, *op.nodes.front())};
   const TensorType& input = lowering.type(op.operands[0]);
   const bool from_bytes = SizeOf(input.dtype) == 1;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernels/chain.h"
+#include "kernels/vector/simd.h"
+
+// Functions with long formulas, each on the floats of one tile, in place.
+namespace octavo::kernels::OCTAVO_SET {
+
+inline constexpr int kChainTile = kChainVectors * kLanes;
+
+using TileFunction = void (*)(float* tile);
+// By UnaryOp.
+extern const TileFunction kTileFunctions[];
+
+void RaiseTile(float* tile, const float* exponents);
+
+}  // namespace octavo::kernels::OCTAVO_SET

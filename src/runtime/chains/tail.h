@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/chains/bound_chain.h"
+#include "runtime/step.h"
+#include "runtime/steps/flat.h"
+
+namespace octavo {
+
+// A step that computes its results in small blocks, and does the elementwise work that follows on
+// each while it is in the cache: first integer operators in place, and then a chain.
+class HeadStep : public Step {
+ public:
+  explicit HeadStep(const Node& source) : own_(source.outputs[0]) {}
+
+  // Makes `op` the next thing done to the results, which are its operand `own`.
+  void Append(FlatOp op, ValueId own);
+  // Then these. `results` must be set.
+  void AppendChain(const Lowering& lowering, std::span<const Node* const> links);
+
+ protected:
+  // Set if the blocks are sums that the chain must scale.
+  std::optional<RawSums> raw_sums_;
+
+ private:
+  friend class Tail;
+
+  struct InPlace {
+    FlatOp op;
+    ValueId own;
+  };
+
+  std::vector<InPlace> in_place_;
+  // What the blocks hold after those.
+  ValueId own_;
+  bool stores_own_ = true;
+  std::optional<Chain> chain_;
+};
+
+// That work, at one set of sizes.
+class Tail {
+ public:
+  Tail(const Workspace& workspace, const HeadStep& step);
+
+  // Whether blocks are to be computed in scratch memory, since they are no result of the step.
+  bool is_buffered() const { return !step_.stores_own_; }
+  int64_t scratch_bytes() const { return chain_ ? chain_->scratch_bytes() : 0; }
+  // Roughly, for each element.
+  double cycles() const { return chain_ ? chain_->cycles() : 0; }
+
+  // In each run, before any Apply. Returns where the blocks belong, or null if they are buffered.
+  std::byte* Prepare(const Workspace& workspace);
+  // For a block of `count` elements from `begin` on.
+  void Apply(const Workspace& workspace, std::byte* block, int64_t begin, int64_t count,
+             std::byte* scratch) const;
+
+ private:
+  const HeadStep& step_;
+  std::optional<BoundChain> chain_;
+};
+
+// Links with no head. They must include each DEQUANTIZE that they borrow.
+std::unique_ptr<Step> MakeChainStep(const Lowering& lowering, std::span<const Node* const> links,
+                                    std::vector<ValueId> results);
+
+}  // namespace octavo
