@@ -44,6 +44,8 @@ struct Module {
   // The main graph node for node, if reading it rearranged it. This one has every tensor that the
   // file names, in the file's layout.
   std::optional<Graph> as_written;
+  // Of an ONNX file's standard operators.
+  int64_t opset = 0;
   // The size of the source, with any files beside it that hold its weights.
   uint64_t source_bytes = 0;
   // A hash of those files. A module that was made or changed in memory has none.

@@ -121,6 +121,35 @@ def test_a_16_bit_layer_keeps_a_bias_past_int32(per_channel, tmp_path):
     check_both_runtimes(model, tmp_path / "out.onnx", normal(*g.shape) / 1e3, tolerance=3e-4)
 
 
+def test_a_16_bit_dense_layer_keeps_its_precision(tmp_path):
+    g = Qdq(1, 5, 64, dtype=np.int16)
+    g.rounded(g.op("MatMul", g.rounded("x", 2e-4, 0), g.weights(64, 8, axis=1)), 2e-4, 0)
+    model = octavo.load(g.model().SerializeToString())
+    check_both_runtimes(model, tmp_path / "out.onnx", normal(*g.shape), tolerance=2.1e-4)
+
+
+@pytest.mark.parametrize("sizes", ["1,4,6,6", "1,4,h,w"])
+@pytest.mark.parametrize("operands", [", s", ", , t"])
+def test_resizing_after_a_transpose(sizes, operands, tmp_path):
+    source = parsed(
+        f"""(float[{sizes}] x) => (float[?,?,?,?] y) {{
+            a = Transpose(x) b = Resize<mode = "cubic">(a, {operands}) y = Transpose(b) }}""",
+        s=F([1, 1, 1.5, 2]),
+        t=[6, 6, 7, 3],
+    )
+    model = octavo.convert(source.SerializeToString())
+    check_both_runtimes(model, tmp_path / "out.onnx", normal(1, 4, 6, 6))
+
+
+def test_sparse_windows_on_an_open_size(tmp_path):
+    conv = 'Conv<strides = [2, 2], auto_pad = "SAME_UPPER">'
+    graph = f"(float[1,2,h,w] x) => (float[1,2,?,?] y) {{ y = {conv}(x, f) }}"
+    model = octavo.convert(parsed(graph, f=normal(2, 2, 1, 3)).SerializeToString())
+    model = octavo.load(saved(model, tmp_path / "m.tflite"))
+    for size in 7, 8:
+        check_both_runtimes(model, tmp_path / "out.onnx", normal(1, 2, size, size))
+
+
 def test_int4_dense_layer_on_tokens(tmp_path):
     graph = "(float[1,5,16] x) => (float[1,5,8] y) { t = MatMul(x, w) y = Add(t, b) }"
     source, x = parsed(graph, w=normal(16, 8), b=normal(8)), normal(16, 5, 16)

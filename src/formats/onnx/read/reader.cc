@@ -450,6 +450,7 @@ Module Read(const SharedBytes& file, const ExternalFiles& external) {
     return ModelReader(reading).Read();
   }();
   module.metadata = ReadMetadata(message);
+  module.opset = model.opset;
   DescribeOutputs(model.graph.outputs, module.graphs[0]);
   Validate(module);
   module.as_written = module.graphs[0];

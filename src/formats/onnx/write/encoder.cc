@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/tensors.h"
+#include "formats/onnx/write/optimizer_traps.h"
 #include "graph/editor.h"
 #include "numerics/four_bit.h"
 
@@ -167,7 +168,7 @@ std::vector<Wire> Encoder::Ops(std::string_view type, std::vector<Wire> inputs, 
   std::vector<Wire> outputs;
   while (outputs.size() < results) all_wires_->unnamed.insert(outputs.emplace_back(AddWire({})));
   while (inputs.back() == Wire::kNone) inputs.pop_back();
-  const bool only_carries = type.ends_with("uantizeLinear") || type == "Sum";
+  const bool only_carries = type.ends_with("uantizeLinear") || type == kFence;
   steps_.push_back({type, only_carries ? "" : std::exchange(node_name_, {}), std::move(inputs),
                     outputs, std::move(settings)});
   return outputs;

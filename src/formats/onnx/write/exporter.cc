@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "formats/onnx/write/optimizer_traps.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
@@ -30,7 +29,8 @@ Exporter::Exporter(Graph& graph, int64_t opset, bool drops_signs)
       facts_(graph),
       opset_(opset),
       drops_signs_(drops_signs),
-      producers_(FindProducers(graph)) {}
+      producers_(FindProducers(graph)),
+      around_(FindSurroundings(graph)) {}
 
 Exporter::Exporter(Graph& graph, const Exporter& outer)
     : Exporter(graph, outer.opset_, outer.drops_signs_) {
@@ -60,10 +60,7 @@ Encoder::Body Exporter::WriteGraph() {
     wires_[id] = AddWire(graph_.values[id].name);
     ports.inputs.push_back({wires_[id], graph_.values[id]});
   }
-  const std::vector<bool> taken = FindLayersTakenForIntegers(graph_);
-  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
-    const Node& node = graph_.nodes[index];
-    is_taken_for_integer_ = taken[index];
+  for (const Node& node : graph_.nodes) {
     InContext([&] { return Describe(graph_, node); }, [&] { WriteNode(node); });
   }
   std::set<ValueId> listed;
@@ -118,6 +115,15 @@ bool Exporter::LosesSign(const TensorType& type) const {
          !type.quantization.per_channel() && !type.quantization.four_bit;
 }
 
+bool Exporter::IsTakenForInteger() const {
+  if (!SumsProducts(node_) || result().type.dtype != DataType::kFloat32 ||
+      !around_.dequantized[node_.inputs[0]])
+    return false;
+  // Float weights also take in the factors and batch norms that lie before a QuantizeLinear.
+  return !around_.dequantized[node_.inputs[kWeightsSlot]] ||
+         (node_.op->scales == ScaleRule::kWeighted && around_.quantized_later[node_.outputs[0]]);
+}
+
 Wire Exporter::Input(size_t slot, const std::vector<int64_t>& order) {
   if (!node_.has_input(slot)) return Wire::kNone;
   auto [wire, type] = StoredInput(slot, order);
@@ -128,8 +134,7 @@ Wire Exporter::Input(size_t slot, const std::vector<int64_t>& order) {
   } else if (Widens(type)) {
     wire = Cast(wire, DataType::kInt32);
   }
-  // The sum of one tensor is that tensor, but the optimizer does not look through it.
-  return slot == 0 && is_taken_for_integer_ ? Op("Sum", {wire}) : wire;
+  return slot == 0 && IsTakenForInteger() ? Op(kFence, {wire}) : wire;
 }
 
 std::vector<Wire> Exporter::Inputs() {
@@ -145,6 +150,10 @@ const Value* Exporter::ConstantBehind(size_t slot) const {
     id = graph_.nodes[producer].inputs[0];
   }
   return graph_.values[id].is_constant() ? &graph_.values[id] : nullptr;
+}
+
+bool Exporter::IsStoredConstant(size_t slot) const {
+  return ConstantBehind(slot) != nullptr && IsScaled(ConstantBehind(slot)->type);
 }
 
 Exporter::Stored Exporter::StoredInput(size_t slot, const std::vector<int64_t>& order) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/onnx/write/encoder.h"
+#include "formats/onnx/write/optimizer_traps.h"
 #include "ops/facts.h"
 #include "ops/op.h"
 
@@ -80,6 +81,8 @@ class Exporter : public Encoder {
   // rearranged here, not in the file.
   Wire Input(size_t slot, const std::vector<int64_t>& order = {});
   std::vector<Wire> Inputs();
+  // Whether the operand is, or is dequantized from, a constant with scales.
+  bool IsStoredConstant(size_t slot) const;
   // What Input converts to float.
   Stored StoredInput(size_t slot, const std::vector<int64_t>& order = {});
   // In the operand's own type.
@@ -106,6 +109,7 @@ class Exporter : public Encoder {
   void WriteNode(const Node& node);
   Wire WireOf(ValueId id);
   bool Widens(const TensorType& type) const;
+  bool IsTakenForInteger() const;
   bool LosesSign(const TensorType& type) const;
   // The constant that an operand is, or is dequantized from. Null if there is none.
   const Value* ConstantBehind(size_t slot) const;
@@ -121,6 +125,7 @@ class Exporter : public Encoder {
   bool drops_signs_;
   bool is_body_ = false;
   std::vector<int> producers_;
+  Surroundings around_;
   std::map<ValueId, Wire> wires_;
   // What DequantizeLinear made of these codes.
   std::map<Wire, Wire> reals_;
@@ -131,7 +136,6 @@ class Exporter : public Encoder {
   Node node_;
   const Spelling* spelling_ = nullptr;
   bool channels_first_ = false;
-  bool is_taken_for_integer_ = false;
   size_t finished_ = 0;
 };
 

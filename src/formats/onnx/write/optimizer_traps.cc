@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <span>
+#include <utility>
 
 #include "graph/bodies.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/elementwise/rectifier.h"
+#include "ops/evaluate.h"
 #include "ops/kinds.h"
 #include "ops/layers/batch_matmul.h"
 #include "ops/layers/channels_first.h"
@@ -20,7 +22,9 @@ namespace {
 
 // Whether the optimizer may look through the node, or merge it into a neighbour.
 bool IsTransparent(const Graph& graph, const Node& node) {
-  const auto is_constant = [&](ValueId id) { return graph.values[id].is_constant(); };
+  const auto is_constant = [&](ValueId id) {
+    return id != kAbsent && graph.values[id].is_constant();
+  };
   return OnlySelects(node) || LoneActivation(node) != ops::Activation::kNone ||
          node.op == &ops::kRelu0To1 || node.op == &ops::kCast ||
          (node.op == &ops::kAdd && std::ranges::any_of(node.inputs, is_constant));
@@ -74,7 +78,7 @@ bool NeedsUnsignedActivations(const Graph& graph, int64_t opset) {
   return needed;
 }
 
-std::vector<bool> FindLayersTakenForIntegers(const Graph& graph) {
+Surroundings FindSurroundings(const Graph& graph) {
   std::vector<bool> quantized_later(graph.values.size());
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node node = ops::Unwrapped(graph.nodes[index]);
@@ -87,25 +91,17 @@ std::vector<bool> FindLayersTakenForIntegers(const Graph& graph) {
     }
   }
 
-  std::vector<bool> dequantized(graph.values.size());
-  std::vector<bool> taken;
+  std::vector<bool> dequantized;
+  for (const Value& value : graph.values) dequantized.push_back(IsScaled(value.type));
   for (const Node& wrapped : graph.nodes) {
     const Node node = ops::Unwrapped(wrapped);
-    const auto arrives_dequantized = [&](ValueId id) {
-      return id != kAbsent && (dequantized[id] || IsScaled(graph.values[id].type));
-    };
-    if ((node.op == &ops::kDequantize && arrives_dequantized(node.inputs[0])) ||
-        (IsTransparent(graph, node) && std::ranges::any_of(node.inputs, arrives_dequantized))) {
+    if ((node.op == &ops::kDequantize || IsTransparent(graph, node)) &&
+        std::ranges::any_of(node.inputs,
+                            [&](ValueId id) { return id != kAbsent && dequantized[id]; })) {
       for (const ValueId id : node.outputs) dequantized[id] = true;
     }
-    const bool is_candidate = SumsProducts(node) && arrives_dequantized(node.inputs[0]) &&
-                              graph.values[node.outputs[0]].type.dtype == DataType::kFloat32;
-    // Float weights also take in the factors and batch norms that lie before a QuantizeLinear.
-    taken.push_back(is_candidate && (!arrives_dequantized(node.inputs[kWeightsSlot]) ||
-                                     (node.op->scales == ScaleRule::kWeighted &&
-                                      quantized_later[node.outputs[0]])));
   }
-  return taken;
+  return {std::move(dequantized), std::move(quantized_later)};
 }
 
 }  // namespace octavo::onnx

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
@@ -20,8 +21,16 @@ bool SaturatesPairs(const Node& product, const Value& weights, int64_t channels)
 bool NeedsUnsignedActivations(const Graph& graph, int64_t opset);
 
 // It takes a layer between DequantizeLinear and QuantizeLinear for an integer one, and rounds its
-// float weights to int8 and its float bias to int32, whether they fit or not. Marks the nodes that
-// this would happen to.
-std::vector<bool> FindLayersTakenForIntegers(const Graph& graph);
+// float weights to int8 and its float bias to int32, whether they fit or not. It looks through
+// nodes that only move, clamp or shift values to find those two.
+struct Surroundings {
+  // For each value.
+  std::vector<bool> dequantized;
+  std::vector<bool> quantized_later;
+};
+Surroundings FindSurroundings(const Graph& graph);
+
+// Of one operand, this operator is a copy that the optimizer does not look through.
+inline constexpr std::string_view kFence = "Sum";
 
 }  // namespace octavo::onnx

@@ -134,9 +134,11 @@ void WriteReduction(Exporter& out) {
   const std::vector<int64_t> axes(listed.begin(), listed.end());
   if (axes.empty()) return out.Finish(input);
   // ONNX Runtime has an integer kernel for this, and none for ReduceMean.
-  if (out.node().op == &ops::kMean && keeps && out.HasRank(0, 4) &&
+  const bool pools = keeps || IsScaled(out.operand(0).type);
+  if (out.node().op == &ops::kMean && pools && out.HasRank(0, 4) &&
       axes == std::vector<int64_t>{2, 3} && !kIndices.contains(out.result().type.dtype)) {
-    return out.Finish(out.Op("GlobalAveragePool", {input}));
+    const Wire pooled = out.Op("GlobalAveragePool", {input});
+    return out.Finish(keeps ? pooled : out.Op("Squeeze", {pooled, out.Integers(axes)}));
   }
   if (out.opset() >= 18 || out.node().op == &ops::kSum) {
     return out.Finish(out.Op(out.type(), {input, out.Integers(axes)}, {keep}));

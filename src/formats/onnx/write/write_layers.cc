@@ -72,9 +72,10 @@ Settings WindowSettings(const Exporter& out, const ops::Window& window, int64_t 
     settings.push_back({"pads", *pads});
   } else if (window.padding == ops::Padding::kSame) {
     if (dilated) Fail("ONNX Runtime cannot pad a dilated, strided window on an image of open size");
-    if (window.stride[0] > height || window.stride[1] > width) {
+    if (window.stride[0] > height + 1 || window.stride[1] > width + 1) {
       Fail(
-          "ONNX Runtime misplaces SAME windows that are shorter than their stride on an image of "
+          "ONNX Runtime misplaces SAME windows that are much shorter than their stride on an image "
+          "of "
           "open size. Give the input a fixed size");
     }
     settings.push_back({"auto_pad", std::string_view("SAME_UPPER")});
@@ -190,6 +191,32 @@ void WriteTransposedConvolution(Exporter& out) {
                      {"output_padding", extra}}));
 }
 
+// Unless the left operand has 8 bits, ONNX Runtime would take integer weights for those of a kernel
+// that rounds it to 8 bits.
+Wire MatMul(Exporter& out, const std::vector<int64_t>& left_order,
+            const std::vector<int64_t>& right_order) {
+  const Wire left = out.Input(0, left_order);
+  const Wire right = out.Input(kWeightsSlot, right_order);
+  const bool is_fenced =
+      out.IsStoredConstant(kWeightsSlot) && !kEightBit.contains(out.operand(0).type.dtype);
+  return out.Op("MatMul", {left, is_fenced ? out.Op(kFence, {right}) : right});
+}
+
+// With a vector for its bias, ONNX Runtime would make a Gemm of the layer, and has no integer
+// kernel for one with real results.
+Wire TokenBias(Exporter& out) {
+  if (!out.node().has_input(kBiasSlot) || !kEightBit.contains(out.operand(0).type.dtype) ||
+      out.result().type.dtype != DataType::kFloat32 || !out.operand(kBiasSlot).is_constant() ||
+      out.result().type.shape.rank() < 3) {
+    return LayerBias(out);
+  }
+  Value bias = out.operand(kBiasSlot);
+  std::vector<int64_t> sizes(out.result().type.shape.rank(), 1);
+  sizes.back() = bias.type.shape.count();
+  bias.type.shape = Shape(sizes);
+  return out.Constant(bias);
+}
+
 void WriteDense(Exporter& out) {
   if (GivesRawSums(out)) {
     return FinishRawSums(out, "MatMulInteger", {}, {1, 0});
@@ -198,8 +225,8 @@ void WriteDense(Exporter& out) {
     return out.Finish(out.Op("Gemm", {out.Input(0), out.Input(kWeightsSlot), LayerBias(out)},
                              {{"transB", int64_t{1}}}));
   }
-  const Wire product = out.Op("MatMul", {out.Input(0), out.Input(kWeightsSlot, {1, 0})});
-  const Wire bias = LayerBias(out);
+  const Wire product = MatMul(out, {}, {1, 0});
+  const Wire bias = TokenBias(out);
   out.Finish(bias == Wire::kNone ? product : out.Op("Add", {product, bias}));
 }
 
@@ -214,7 +241,7 @@ void WriteMatrixProduct(Exporter& out) {
   const std::vector<int64_t> left = order(0, product.transpose_left);
   const std::vector<int64_t> right = order(1, product.transpose_right);
   if (GivesRawSums(out)) return FinishRawSums(out, "MatMulInteger", left, right);
-  out.Finish(out.Op("MatMul", {out.Input(0, left), out.Input(1, right)}));
+  out.Finish(MatMul(out, left, right));
 }
 
 void WritePool(Exporter& out) {
@@ -288,6 +315,31 @@ void WriteResize(Exporter& out) {
   out.Finish(out.Op("Resize", ResizeOperands(out), settings));
 }
 
+// The sizes or the scales of an interpolation whose axis `own` is now `axis`. ONNX Runtime's
+// optimizer expects an entry for every axis, even if the node lists its axes.
+Wire ResizeList(Exporter& out, Wire input, int own, int axis) {
+  const Settings joined = {{"axis", int64_t{0}}};
+  if (!out.node().get<ops::Interpolation>().by_size) {
+    std::vector<float> factors(out.RankOf(0), 1);
+    if (out.operand(2).is_constant()) {
+      factors[axis] = out.operand(2).values<float>()[0];
+      return out.Floats(factors);
+    }
+    std::vector<Wire> parts(factors.size(), out.Floats({1}));
+    parts[axis] = out.Codes(2);
+    return out.Op("Concat", parts, joined);
+  }
+  if (out.result().has_fixed_shape()) {
+    Shape shape = out.result().type.shape;
+    std::swap(shape[own], shape[axis]);
+    return out.Integers({shape.begin(), shape.end()});
+  }
+  return out.Op("Concat",
+                {out.Op("Shape", {input}, {{"end", int64_t{axis}}}), out.List(1),
+                 out.Op("Shape", {input}, {{"start", int64_t{axis + 1}}})},
+                joined);
+}
+
 void WriteInterpolation(Exporter& out) {
   using enum ops::Interpolation::Filter;
   constexpr std::array<std::string_view, 4> kNearest = {"round_prefer_floor", "round_prefer_ceil",
@@ -312,30 +364,20 @@ void WriteInterpolation(Exporter& out) {
                      {"exclude_outside", int64_t{form.exclude_outside}},
                      {"antialias", int64_t{form.antialias}}});
   }
-  // ONNX Runtime's optimizer takes the list to have an entry for every axis, even if `axes` is set.
-  const int64_t axis = ResolveAxis(form.axis, out.RankOf(0));
-  const int64_t later = out.RankOf(0) - 1 - axis;
-  const auto for_all_axes = [&](Wire before, Wire own, Wire after) {
-    return out.Op("Concat", {before, own, after}, {{"axis", int64_t{0}}});
-  };
-  const Shape& shape = out.result().type.shape;
-  Wire scales = Wire::kNone;
-  Wire sizes = Wire::kNone;
-  if (form.by_size && out.result().has_fixed_shape()) {
-    sizes = out.Integers({shape.begin(), shape.end()});
-  } else if (form.by_size) {
-    const Wire before = out.ShapeOf(0, {{"end", axis}});
-    const Wire own = out.List(1);
-    sizes = for_all_axes(before, own, out.ShapeOf(0, {{"start", axis + 1}}));
-  } else if (out.operand(2).is_constant()) {
-    std::vector<float> factors(out.RankOf(0), 1);
-    factors[axis] = out.operand(2).values<float>()[0];
-    scales = out.Floats(factors);
-  } else {
-    const Wire before = out.Floats(std::vector<float>(axis, 1));
-    scales = for_all_axes(before, out.Codes(2), out.Floats(std::vector<float>(later, 1)));
-  }
-  out.Finish(out.Op("Resize", {out.Input(0), Wire::kNone, scales, sizes}, settings));
+  // ONNX Runtime blends only along the axes after the second.
+  const int rank = out.RankOf(0);
+  const int own = ResolveAxis(form.axis, rank);
+  const int axis = form.blends() && rank > 3 && own < 2 ? rank - 1 : own;
+  std::vector<int64_t> order(axis == own ? 0 : rank);
+  std::iota(order.begin(), order.end(), 0);
+  if (axis != own) std::swap(order[axis], order[own]);
+  const Wire input = out.Input(0, order);
+  const Wire amounts = ResizeList(out, input, own, axis);
+  const Wire resized = out.Op("Resize",
+                              {input, Wire::kNone, form.by_size ? Wire::kNone : amounts,
+                               form.by_size ? amounts : Wire::kNone},
+                              settings);
+  out.Finish(axis == own ? resized : out.Op("Transpose", {resized}, {{"perm", order}}));
 }
 
 // ONNX Runtime has these two for floats alone.
