@@ -14,7 +14,8 @@
 namespace octavo {
 
 enum class WeightType { kInt8, kInt4 };
-enum class ActivationType { kInt8, kUint8, kInt16 };
+// kAuto is int8, and more for the layers that need it to keep the outputs faithful.
+enum class ActivationType { kInt8, kUint8, kInt16, kAuto };
 enum class IoType { kFloat, kInteger };
 // kNhwc makes NCHW image inputs and outputs NHWC, which saves their transposes.
 enum class IoLayout { kKeep, kNhwc };
@@ -22,7 +23,7 @@ enum class IoLayout { kKeep, kNhwc };
 enum class Effort {
   kFast,     // Ranges are the extremes, and weights go to the nearest step.
   kDefault,  // Equalization, ranges chosen by error, compensated rounding and bias correction.
-  kBest,     // Also learns rounding and ranges, block by block.
+  kBest,     // Also rounds with more care, and raises layers until the noise is halved.
 };
 
 // int4 or int8 weights with 8-bit activations, int8 weights with int16 activations, or all float.
@@ -36,7 +37,7 @@ struct LayerPrecision {
 
 struct QuantizeOptions {
   WeightType weights = WeightType::kInt8;
-  ActivationType activations = ActivationType::kInt8;
+  ActivationType activations = ActivationType::kAuto;
   // One scale for each weight tensor, in place of one for each output channel.
   bool per_tensor = false;
   // Whether float inputs and outputs stay float or take the activations' type.
@@ -48,8 +49,9 @@ struct QuantizeOptions {
   // These layers differ from `weights` and `activations`. The last match wins, and a pattern that
   // matches no layer is an error.
   std::vector<LayerPrecision> precisions;
-  // Raises the precision of as few layers as it takes for the outputs to reach this many dB, and to
-  // have the float model's top class on this share, from 0 to 1, of the samples.
+  // Raises the precision of as few layers as it takes for each output and each group of its
+  // channels to reach this many dB, and to have the float model's top class on this share, from 0
+  // to 1, of the samples.
   std::optional<double> min_sqnr;
   std::optional<double> min_agreement;
   // The same samples and seed give the same model.
@@ -58,7 +60,9 @@ struct QuantizeOptions {
   IoLayout io_layout = IoLayout::kKeep;
   // Any but the default implies a format. kMicro also implies integer inputs and outputs.
   Target target = Target::kDefault;
-  // The format that the result will be saved in, if that is known.
+  // The format that the result is made for. By default that is the source's, and a result for ONNX
+  // then holds on to the source and the kept samples, to be quantized anew if it is saved as
+  // .tflite.
   std::optional<FileFormat> format;
 };
 
@@ -84,12 +88,37 @@ struct MixedPrecision {
   std::vector<RaisedLayer> raised;
 };
 
+// Indices along one axis of an output, whose values are of another size than those at the rest.
+struct ChannelGroup {
+  int axis = 0;
+  std::vector<int64_t> channels;
+};
+
+// How the result does on calibration samples that nothing was fitted to, or on all if there are
+// fewer than four.
+struct Verdict {
+  int64_t samples = 0;
+  // The output, or the group of its channels, with the lowest SQNR.
+  std::string output;
+  std::optional<ChannelGroup> group;
+  double sqnr_db = 0;
+  std::optional<double> agreement;
+  // `min_sqnr`, or else the default floor.
+  double floor_db = 0;
+  // Whether that and `min_agreement` are reached.
+  bool met = false;
+  std::vector<RaisedLayer> raised;
+  // The float model's time over the result's, from a table of costs.
+  double expected_speedup = 1;
+};
+
 struct QuantizeResult {
   Model model;
   int64_t samples = 0;
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
   std::optional<MixedPrecision> mixed;
+  Verdict verdict;
 };
 
 // Post-training quantization. Reads `samples` once, in memory that does not grow with their number.

@@ -79,7 +79,8 @@ void BindOptions(nb::module_& module) {
   nb::enum_<ActivationType>(module, "ActivationType")
       .value("int8", ActivationType::kInt8)
       .value("uint8", ActivationType::kUint8)
-      .value("int16", ActivationType::kInt16);
+      .value("int16", ActivationType::kInt16)
+      .value("auto", ActivationType::kAuto);
   nb::enum_<IoType>(module, "IoType")
       .value("float", IoType::kFloat)
       .value("quantized", IoType::kInteger);

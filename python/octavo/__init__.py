@@ -109,7 +109,7 @@ def quantize(
     target: _Target = "default",
     format: Literal["tflite", "onnx"] | None = None,
     weights: Literal["int8", "int4"] = "int8",
-    activations: Literal["int8", "uint8", "int16"] = "int8",
+    activations: Literal["auto", "int8", "uint8", "int16"] = "auto",
     per_tensor: bool = False,
     io: Literal["float", "quantized"] = "float",
     io_layout: Literal["keep", "nhwc"] = "keep",

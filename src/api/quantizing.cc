@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
+#include "model/compiled_model.h"
 #include "model/model_access.h"
 #include "model/source_hash.h"
 #include "octavo/calibration.h"
@@ -9,20 +11,35 @@
 #include "quantize/calibrate/recording.h"
 #include "quantize/conversion.h"
 #include "quantize/post_training.h"
-#include "quantize/targets/shipping.h"
 #include "quantize/targets/target.h"
-#include "train/reconstruct/reconstruct.h"
 
 namespace octavo {
 namespace {
 
-QuantizeResult Complete(const Model& model, PostTraining work, const QuantizeOptions& options) {
-  std::vector<std::string>& warnings = work.warnings;
-  const auto refine = [&](quantize::Draft& draft, const QuantizeOptions& own) {
-    if (own.effort == Effort::kBest) train::Reconstruct(draft, own, warnings);
-  };
-  QuantizeResult result = FinishQuantizing(model, std::move(work), options, refine);
-  result.model = FinishFor(options.target, result.model);
+quantize::Recipe RecipeFor(const Model& model, const QuantizeOptions& options) {
+  QuantizeOptions ruled = quantize::WithTargetRules(options);
+  ruled.format = ruled.format.value_or(ModelAccess::Unwrap(model).format);
+  return quantize::Recipe(ruled);
+}
+
+// A .tflite file cannot hold layers that round once. So if the caller has not chosen ONNX, the
+// result keeps what it takes to be made again.
+QuantizeResult Complete(const Model& model, Calibrated calibrated, QuantizeOptions options) {
+  const quantize::Recipe recipe = RecipeFor(model, options);
+  if (options.format || recipe.between != quantize::Between::kRoundOnce) {
+    return FinishQuantizing(model, std::move(calibrated), recipe);
+  }
+  QuantizeResult result = FinishQuantizing(model, calibrated, recipe);
+  options.format = FileFormat::kTflite;
+  options.progress = nullptr;
+  result.model = ModelAccess::WithTfliteForm(
+      result.model, [model, calibrated = std::move(calibrated), options, known = result.warnings] {
+        QuantizeResult other = FinishQuantizing(model, calibrated, RecipeFor(model, options));
+        std::erase_if(other.warnings, [&](const std::string& warning) {
+          return std::ranges::count(known, warning) > 0;
+        });
+        return CompiledModel::OtherForm{other.model, other.warnings};
+      });
   return result;
 }
 
@@ -33,7 +50,8 @@ Calibration::Calibration(quantize::Recordings recordings)
 
 Calibration Calibration::Gather(const Model& model, SampleStream& samples, const RunOptions& run,
                                 const Progress& progress) {
-  Calibrated calibrated = Calibrate(model, samples, {.run = run, .progress = progress});
+  Calibrated calibrated =
+      Calibrate(model, samples, RecipeFor(model, {.run = run, .progress = progress}));
   quantize::Recordings recordings;
   if (calibrated.statistics.samples() > 0) {
     recordings.parts.push_back(quantize::Record(SourceHash(model), calibrated.graph,
@@ -58,13 +76,13 @@ std::vector<std::byte> Calibration::ToBytes() const { return quantize::Serialize
 
 QuantizeResult Quantize(const Model& model, const Calibration& calibration,
                         const QuantizeOptions& options) {
-  const QuantizeOptions ruled = quantize::WithTargetRules(options);
-  return Complete(model, RecallDraft(model, *calibration.recordings_, ruled), ruled);
+  return Complete(model,
+                  RecallCalibration(model, *calibration.recordings_, RecipeFor(model, options)),
+                  options);
 }
 
 QuantizeResult Quantize(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
-  const QuantizeOptions ruled = quantize::WithTargetRules(options);
-  return Complete(model, ToDraft(model, Calibrate(model, samples, ruled), ruled), ruled);
+  return Complete(model, Calibrate(model, samples, RecipeFor(model, options)), options);
 }
 
 ConvertResult Convert(const Model& model, const ConvertOptions& options) {

@@ -92,7 +92,8 @@ void AddResultForm(Command& command, QuantizeOptions& options) {
   command.Choice("--weights", "The type of weights (default: int8)",
                  {{"int8", WeightType::kInt8}, {"int4", WeightType::kInt4}}, options.weights);
   command.Choice("--activations", "The type of activations (default: int8)",
-                 {{"int8", ActivationType::kInt8},
+                 {{"auto", ActivationType::kAuto},
+                  {"int8", ActivationType::kInt8},
                   {"uint8", ActivationType::kUint8},
                   {"int16", ActivationType::kInt16}},
                  options.activations);

@@ -24,6 +24,7 @@ Module ReadModel(const SharedBytes& file, const ExternalFiles& external) {
                   : is_onnx ? onnx::Read(file, external)
                             : graphdef::Read(file);
   module.source_bytes += file.size();
+  module.format = is_onnx ? FileFormat::kOnnx : FileFormat::kTflite;
   Validate(module);
   return module;
 }

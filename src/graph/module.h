@@ -52,6 +52,8 @@ struct Module {
   std::optional<uint64_t> source_hash;
   // What it was quantized or converted for. Files do not hold this.
   Target target = Target::kDefault;
+  // That of its file, or .tflite for a frozen graph.
+  FileFormat format = FileFormat::kTflite;
 };
 
 }  // namespace octavo

@@ -1,5 +1,8 @@
 #include "octavo/model.h"
 
+#include <algorithm>
+#include <iterator>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -25,6 +28,13 @@ Model Read(ModelFiles& files, FunctionRef<Module()> read) {
   files.main = std::move(files.main).Reassembled();
   for (auto& [path, file] : files.external) file = std::move(file).Reassembled();
   return ModelAccess::WrapAsRead(std::move(module), hash);
+}
+
+// Nothing if the model is saved as it is.
+std::optional<CompiledModel::OtherForm> FormToSave(const CompiledModel& compiled,
+                                                   FileFormat format) {
+  if (format != FileFormat::kTflite || !compiled.make_tflite_form) return std::nullopt;
+  return compiled.make_tflite_form();
 }
 
 }  // namespace
@@ -85,6 +95,10 @@ Model Model::WithSignature(std::string_view signature) const {
 }
 
 std::vector<std::byte> Model::ToBytes(std::vector<std::string>* warnings) const {
+  if (const auto other = FormToSave(*compiled_, FileFormat::kTflite)) {
+    if (warnings != nullptr) std::ranges::copy(other->warnings, std::back_inserter(*warnings));
+    return other->model.ToBytes(warnings);
+  }
   std::vector<std::string> unwanted;
   return InContext(module_->source, [&] {
     return WriteModel(*module_, FormatFor(module_->target).value_or(FileFormat::kTflite),
@@ -93,7 +107,12 @@ std::vector<std::byte> Model::ToBytes(std::vector<std::string>* warnings) const 
 }
 
 std::vector<std::string> Model::Save(const std::filesystem::path& path) const {
-  return SaveModel(*module_, path);
+  const auto other =
+      FormToSave(*compiled_, InContext(path.string(), [&] { return FormatOf(path); }));
+  if (!other) return SaveModel(*module_, path);
+  std::vector<std::string> warnings = other->warnings;
+  std::ranges::move(other->model.Save(path), std::back_inserter(warnings));
+  return warnings;
 }
 
 }  // namespace octavo

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "graph/module.h"
+#include "model/compiled_model.h"
 #include "octavo/model.h"
 
 namespace octavo {
@@ -19,6 +21,13 @@ struct ModelAccess {
   static Model WrapAsRead(Module module, std::optional<uint64_t> source_hash) {
     module.source_hash = source_hash;
     return Model(std::make_shared<const Module>(std::move(module)));
+  }
+  static Model WithTfliteForm(const Model& model, std::function<CompiledModel::OtherForm()> make) {
+    Model with(model.module_);
+    auto compiled = std::make_shared<CompiledModel>();
+    compiled->make_tflite_form = std::move(make);
+    with.compiled_ = std::move(compiled);
+    return with;
   }
 };
 

@@ -1,7 +1,6 @@
 #include "quantize/bodies.h"
 
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <memory>
 #include <set>
@@ -13,9 +12,10 @@
 #include "ops/control/watch.h"
 #include "ops/kinds.h"
 #include "quantize/calibrate/calibrator.h"
-#include "quantize/plan/mixed_trials.h"
+#include "quantize/ladder/goal.h"
+#include "quantize/measure/examination.h"
+#include "quantize/method.h"
 #include "quantize/targets/integer_form.h"
-#include "quantize/tune/refine.h"
 
 namespace octavo::quantize {
 namespace {
@@ -71,7 +71,7 @@ struct BodyJob {
   // The control operator's name and kind.
   std::pair<std::string, std::string> owner;
   SplitBody parts;
-  QuantizeOptions options;
+  Recipe recipe;
 
   std::unique_ptr<Calibrator> calibrator;
   // Of the present turn.
@@ -92,9 +92,9 @@ struct BodyJob {
     if (inputs.size() < parts.rest.inputs.size()) return;
     Try([&] {
       if (!calibrator) {
-        const Plan plan = MakePlan(parts.rest, options);
+        const Plan plan = MakePlan(parts.rest, recipe);
         calibrator =
-            std::make_unique<Calibrator>(parts.rest, ObservedValues(parts.rest, plan), options.run);
+            std::make_unique<Calibrator>(parts.rest, RequiredValues(parts.rest, plan), recipe.run);
       }
       calibrator->Add(ViewsOfSample(inputs));
     });
@@ -111,21 +111,22 @@ std::vector<LayerPrecision> RulesInside(const Graph& graph, const Node& node,
   return rules;
 }
 
-QuantizeOptions OptionsForBody(const Graph& body, QuantizeOptions options) {
-  options.io = IoType::kFloat;
-  std::erase_if(options.precisions, [&](const LayerPrecision& rule) {
+Recipe RecipeForBody(const Graph& body, Recipe recipe) {
+  recipe.io = IoType::kFloat;
+  recipe.min_sqnr = recipe.min_agreement = std::nullopt;
+  std::erase_if(recipe.precisions, [&](const LayerPrecision& rule) {
     return std::ranges::none_of(
         body.nodes, [&](const Node& node) { return MatchesNode(body, node, rule.pattern); });
   });
-  return options;
+  return recipe;
 }
 
-void ListJobs(const Graph& graph, const std::string& around, const QuantizeOptions& options,
-              size_t& count, std::deque<BodyJob>& jobs) {
+void ListJobs(const Graph& graph, const std::string& around, const Recipe& recipe, size_t& count,
+              std::deque<BodyJob>& jobs) {
   for (const Node& node : graph.nodes) {
     for (const auto& body : node.bodies) {
-      QuantizeOptions inside = options;
-      inside.precisions = RulesInside(graph, node, options.precisions);
+      Recipe inside = recipe;
+      inside.precisions = RulesInside(graph, node, recipe.precisions);
       const std::string place = around + Describe(graph, node, *body);
       if (std::ranges::any_of(body->nodes, SumsProducts)) {
         const SplitBody parts(*body);
@@ -133,7 +134,7 @@ void ListJobs(const Graph& graph, const std::string& around, const QuantizeOptio
                         place,
                         {NodeName(graph, node), node.op_name},
                         parts,
-                        OptionsForBody(parts.rest, inside)});
+                        RecipeForBody(parts.rest, inside)});
       }
       ListJobs(*body, place + ": ", inside, ++count, jobs);
     }
@@ -174,14 +175,14 @@ void FeedJobs(Graph graph, std::span<const Sample> samples, const std::vector<Bo
   }
 }
 
-void FinishJob(BodyJob& job, Refine refine, IntegerBodies& bodies) {
+void FinishJob(BodyJob& job, IntegerBodies& bodies) {
   if (!job.calibrator && job.failure.empty()) job.failure = "no sample makes it run";
   job.Try([&] {
-    Draft draft = MakeDraft(job.parts.rest, job.calibrator->TakeStatistics(), job.options);
+    Draft draft = MakeDraft(job.parts.rest, job.calibrator->TakeStatistics(), job.recipe);
     if (std::ranges::count(draft.plan.types, DataType::kFloat32) == std::ssize(draft.plan.types)) {
       return;
     }
-    refine(draft, job.options);
+    std::ranges::move(draft.raised, std::back_inserter(bodies.raised));
     bodies.graphs[job.number] = job.parts.Joined(IntegerGraph(draft));
     for (const size_t index : draft.plan.float_layers) {
       const Node& node = draft.graph.nodes[index];
@@ -196,61 +197,51 @@ void FinishJob(BodyJob& job, Refine refine, IntegerBodies& bodies) {
 
 // Adds the control operators whose bodies became integer to `owners`.
 IntegerBodies QuantizeAllBodies(const Graph& graph, std::span<const Sample> samples,
-                                const QuantizeOptions& options, Refine refine,
+                                const Recipe& recipe,
                                 std::set<std::pair<std::string, std::string>>& owners) {
   std::deque<BodyJob> jobs;
   size_t count = 0;
-  ListJobs(graph, "", options, count, jobs);
+  ListJobs(graph, "", recipe, count, jobs);
   IntegerBodies bodies;
   for (size_t first = 0; first < jobs.size(); first += kBodiesPerPass) {
     std::vector<BodyJob*> pass;
     while (pass.size() < std::min(kBodiesPerPass, jobs.size() - first)) {
       pass.push_back(&jobs[first + pass.size()]);
     }
-    FeedJobs(graph, samples, pass, options.run);
+    FeedJobs(graph, samples, pass, recipe.run);
     for (BodyJob* job : pass) {
-      FinishJob(*job, refine, bodies);
+      FinishJob(*job, bodies);
       if (bodies.graphs.contains(job->number)) owners.insert(job->owner);
     }
   }
   return bodies;
 }
 
-// If the model still meets the target with these bodies, gives `mixed` its figures.
-bool KeepsTarget(const Draft& draft, const IntegerBodies& bodies, const QuantizeOptions& options,
-                 MixedPrecision& mixed) {
-  const Examination held_out(
-      draft.graph, draft.held_out > 0 ? draft.held_out_samples() : draft.samples, options.run);
-  const Graph integer = WithBodies(IntegerGraph(draft), bodies);
-  Runner runner(integer, options.run);
-  const Fidelity fidelity = held_out.Grade(integer, runner);
-  if (fidelity.sqnr_db() < options.min_sqnr.value_or(-INFINITY) ||
-      fidelity.agreement().value_or(0) < options.min_agreement.value_or(0)) {
-    return false;
-  }
-  mixed.sqnr_db = fidelity.sqnr_db();
-  mixed.agreement = fidelity.agreement();
-  return true;
-}
-
 }  // namespace
 
-IntegerBodies QuantizeBodies(const Draft& draft, const QuantizeOptions& options, Refine refine,
-                             std::optional<MixedPrecision>& mixed) {
+IntegerBodies QuantizeBodies(const Draft& draft, const Recipe& recipe) {
+  const Goal goal(recipe);
   std::set<std::pair<std::string, std::string>> owners;
-  const std::span<const Sample> samples = mixed ? draft.fitting_samples() : draft.samples;
-  IntegerBodies bodies = QuantizeAllBodies(draft.graph, samples, options, refine, owners);
-  if (!mixed || bodies.graphs.empty() || KeepsTarget(draft, bodies, options, *mixed)) return bodies;
+  const std::span<const Sample> samples = draft.fitting_samples();
+  IntegerBodies bodies = QuantizeAllBodies(draft.graph, samples, recipe, owners);
+  if (!goal.raises || bodies.graphs.empty()) return bodies;
+  const Examination examination(draft.graph, draft.judging_samples(), recipe.run);
+  const auto meets_goal = [&](const IntegerBodies& tried) {
+    return goal.IsMet(examination.Grade(WithBodies(IntegerGraph(draft), tried)).fidelity);
+  };
+  if (meets_goal(bodies)) return bodies;
 
-  QuantizeOptions wide = options;
+  Recipe wide = recipe;
   wide.weights = WeightType::kInt8;
   wide.activations = ActivationType::kInt16;
-  bodies = QuantizeAllBodies(draft.graph, samples, wide, refine, owners);
-  const bool suffices = KeepsTarget(draft, bodies, options, *mixed);
+  if (draft.plan.target->allows_int16)
+    bodies = QuantizeAllBodies(draft.graph, samples, wide, owners);
+  const bool suffices = meets_goal(bodies);
+  if (!suffices) bodies = {};
   for (const auto& [name, op] : owners) {
-    mixed->raised.push_back({name, op, suffices ? Precision::kInt16 : Precision::kFloat});
+    bodies.raised.push_back({name, op, suffices ? Precision::kInt16 : Precision::kFloat});
   }
-  return suffices ? bodies : IntegerBodies();
+  return bodies;
 }
 
 Graph WithBodies(Graph graph, const IntegerBodies& bodies) {

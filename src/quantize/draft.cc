@@ -30,6 +30,14 @@ std::vector<float> ClampedWeights(const Graph& graph, const Node& node, const Tu
   return clamped;
 }
 
+// A layer that is raised from int4 or uint8 has no use for its tuning.
+bool Suits(const TunedLayer& layer, const Plan& plan, size_t index) {
+  if (layer.grids.empty() || !plan.is_integer(index)) return false;
+  const Grid& grid = layer.grids[0];
+  return (grid.first == 0) == (plan.types[index] == DataType::kUint8) &&
+         (grid.last - grid.first < 16) == plan.four_bit[index];
+}
+
 }  // namespace
 
 std::vector<Grid> GridsOf(const Encoding& weights) {
@@ -51,7 +59,7 @@ EncodedDraft EncodeDraft(const Draft& draft, std::span<const ValueId> outputs) {
   Plan plan = draft.plan;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const TunedLayer& layer = draft.layers[index];
-    if (layer.grids.empty()) continue;
+    if (!Suits(layer, plan, index)) continue;
     Node& node = graph.nodes[index];
     ValueId& weights = node.inputs[kWeightsSlot];
     weights = AddLike(graph, weights, ClampedWeights(graph, node, layer));
@@ -72,18 +80,6 @@ EncodedDraft WithFloatIo(EncodedDraft encoded) {
 Graph IntegerGraph(const Draft& draft, std::span<const ValueId> outputs) {
   const EncodedDraft encoded = EncodeDraft(draft, outputs);
   return Rewrite(encoded.graph, encoded.parameters);
-}
-
-void Replan(Draft& draft, std::vector<NodePrecision> precisions, const QuantizeOptions& options) {
-  const Plan before =
-      std::exchange(draft.plan, MakePlan(draft.graph, std::move(precisions), options));
-  const Plan& after = draft.plan;
-  for (size_t index = 0; index < draft.layers.size(); ++index) {
-    const bool kept =
-        after.is_integer(index) && after.four_bit[index] == before.four_bit[index] &&
-        (after.types[index] == DataType::kUint8) == (before.types[index] == DataType::kUint8);
-    if (!kept) draft.layers[index] = {};
-  }
 }
 
 }  // namespace octavo::quantize

@@ -36,19 +36,24 @@ struct Draft {
   std::vector<Range> extremes;
   // For each value, what an 8-bit tensor covers. A group of the plan covers those of all members.
   std::vector<Range> ranges;
-  // For each node. One without grids has its own weights rounded to the nearest step.
+  // For each node. One without grids for its present type has its own weights rounded to the
+  // nearest step.
   std::vector<TunedLayer> layers;
   // A bounded number of the calibration samples, in an order that is as good as random. The last
   // `held_out` only ever judge a step, and nothing is fitted to them.
   std::vector<Sample> samples;
   size_t held_out = 0;
-  // Describes the nodes that stay in float because one of their tensors was empty on every sample.
-  std::vector<std::string> unmeasured;
+  // Those that have more precision than the recipe gave them.
+  std::vector<RaisedLayer> raised;
+  std::vector<std::string> warnings;
 
   std::span<const Sample> fitting_samples() const {
     return std::span(samples).first(samples.size() - held_out);
   }
   std::span<const Sample> held_out_samples() const { return std::span(samples).last(held_out); }
+  std::span<const Sample> judging_samples() const {
+    return held_out > 0 ? held_out_samples() : samples;
+  }
 };
 
 // The grids of weights that are stored like this.
@@ -67,9 +72,5 @@ EncodedDraft WithFloatIo(EncodedDraft encoded);
 // The graph to write, with these outputs or else the draft's. Values keep their ids, and nodes
 // their order.
 Graph IntegerGraph(const Draft& draft, std::span<const ValueId> outputs = {});
-
-// Plans anew for other precisions than `plan.precisions`, which is cheap. A layer whose weights
-// change their type loses its tuning.
-void Replan(Draft& draft, std::vector<NodePrecision> precisions, const QuantizeOptions& options);
 
 }  // namespace octavo::quantize

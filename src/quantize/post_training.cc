@@ -11,18 +11,21 @@
 #include "quantize/calibrate/data_checks.h"
 #include "quantize/calibrate/prepare.h"
 #include "quantize/calibration_feed.h"
-#include "quantize/plan/mixed.h"
+#include "quantize/ladder/goal.h"
+#include "quantize/method.h"
 #include "quantize/plan/plan.h"
 #include "quantize/plan/selections.h"
-#include "quantize/tune/refine.h"
+#include "quantize/targets/shipping.h"
+#include "quantize/verdict.h"
 
 namespace octavo {
 namespace {
 
-QuantizeOptions ForPrepared(const Module& module, const Graph& prepared,
-                            const QuantizeOptions& options) {
+using quantize::Recipe;
+
+Recipe ForPrepared(const Module& module, const Graph& prepared, const Recipe& recipe) {
   return quantize::WithPreparedNames(
-      options, module.as_written ? *module.as_written : module.graphs[0], prepared);
+      recipe, module.as_written ? *module.as_written : module.graphs[0], prepared);
 }
 
 std::vector<std::string> PlanWarnings(const Module& module, const PostTraining& work) {
@@ -66,25 +69,26 @@ void RequireOutputRanges(const Graph& graph, const Calibrated& calibrated) {
 
 }  // namespace
 
-Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOptions& options) {
-  if (options.weights == WeightType::kInt4 && options.activations == ActivationType::kUint8) {
+Calibrated Calibrate(const Model& model, SampleStream& samples, const Recipe& recipe) {
+  if (recipe.weights == WeightType::kInt4 && recipe.activations == ActivationType::kUint8) {
     Fail("int4 weights need int8 or int16 activations: uint8 layers take only uint8 weights");
   }
+  const quantize::Goal checked(recipe);
   const Module& module = ModelAccess::Unwrap(model);
   InContext(module.source, [&] { quantize::RequireQuantizable(module.graphs[0]); });
 
-  const quantize::TargetDescription& target = quantize::DescriptionOf(options.target);
+  const quantize::TargetDescription& target = quantize::DescriptionOf(recipe.target);
   Calibrated calibrated;
   Graph& graph = calibrated.graph;
   std::optional<quantize::Calibrator> calibrator;
-  FeedSamples(model, samples, options.progress, [&](std::span<const TensorView> sample) {
+  FeedSamples(model, samples, recipe.progress, [&](std::span<const TensorView> sample) {
     // Operators can only be checked once every size is known.
     if (!calibrator) {
-      graph = quantize::PrepareFor(target, module.graphs[0], sample, options.run.max_memory);
+      graph = quantize::PrepareFor(target, module.graphs[0], sample, recipe.run.max_memory);
       quantize::RequireWritable(graph);
       graph.outputs = quantize::SteadyOutputs(module.graphs[0]);
-      const quantize::Plan plan = quantize::MakePlan(graph, ForPrepared(module, graph, options));
-      calibrator.emplace(graph, quantize::ObservedValues(graph, plan), options.run);
+      const quantize::Plan plan = quantize::MakePlan(graph, ForPrepared(module, graph, recipe));
+      calibrator.emplace(graph, quantize::RequiredValues(graph, plan), recipe.run);
     }
     quantize::RequireSameSizes(target, graph, sample);
     calibrator->Add(sample);
@@ -96,7 +100,7 @@ Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOp
   return calibrated;
 }
 
-PostTraining ToDraft(const Model& model, Calibrated calibrated, const QuantizeOptions& options) {
+PostTraining ToDraft(const Model& model, Calibrated calibrated, const Recipe& recipe) {
   const Module& module = ModelAccess::Unwrap(model);
   return InContext(module.source, [&] {
     quantize::Statistics& statistics = calibrated.statistics;
@@ -104,16 +108,13 @@ PostTraining ToDraft(const Model& model, Calibrated calibrated, const QuantizeOp
     if (work.samples == 0)
       Fail("there are no calibration samples, and quantizing needs at least one");
     work.warnings = statistics.DropOutliers();
-    if (options.io == IoType::kInteger) RequireOutputRanges(module.graphs[0], calibrated);
-    const QuantizeOptions named = ForPrepared(module, calibrated.graph, options);
+    std::ranges::move(calibrated.warnings, std::back_inserter(work.warnings));
+    if (recipe.io == IoType::kInteger) RequireOutputRanges(module.graphs[0], calibrated);
+    const Recipe named = ForPrepared(module, calibrated.graph, recipe);
     work.draft = quantize::MakeDraft(std::move(calibrated.graph), std::move(statistics), named);
-    if (const auto& nodes = work.draft.unmeasured; !nodes.empty()) {
-      work.warnings.push_back(Format(
-          "{} node(s) stay in float, since their tensors are empty on every sample, such as {}",
-          nodes.size(), nodes[0]));
-    }
+    std::ranges::copy(work.draft.warnings, std::back_inserter(work.warnings));
     if (const auto warning = quantize::CheckDataScale(module.graphs[0], work.draft.graph,
-                                                      work.draft.samples, options.run)) {
+                                                      work.draft.samples, recipe.run)) {
       work.warnings.push_back(*warning);
     }
     return work;
@@ -136,19 +137,24 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
           std::move(warnings)};
 }
 
-QuantizeResult FinishQuantizing(const Model& model, PostTraining&& work,
-                                const QuantizeOptions& options, quantize::Refine refine) {
-  const Module& module = ModelAccess::Unwrap(model);
-  std::optional<MixedPrecision> mixed;
-  InContext(module.source, [&] {
-    refine(work.draft, options);
-    const QuantizeOptions named = ForPrepared(module, work.draft.graph, options);
-    mixed = quantize::MeetTarget(work.draft, named, work.warnings);
-    work.bodies = quantize::QuantizeBodies(work.draft, options, refine, mixed);
+QuantizeResult FinishQuantizing(const Model& model, Calibrated calibrated, const Recipe& recipe) {
+  PostTraining work = ToDraft(model, std::move(calibrated), recipe);
+  std::vector<std::string> misses;
+  const Verdict verdict = InContext(ModelAccess::Unwrap(model).source, [&] {
+    work.bodies = quantize::QuantizeBodies(work.draft, recipe);
+    return quantize::PassVerdict(
+        work.draft, quantize::WithBodies(quantize::IntegerGraph(work.draft), work.bodies), recipe,
+        misses);
   });
   QuantizeResult result = ToQuantizeResult(model, work);
-  result.mixed = mixed;
-  result.model = WithIoLayout(result.model, options.io_layout);
+  result.model = FinishFor(recipe.target, WithIoLayout(result.model, recipe.io_layout));
+  std::ranges::move(misses, std::back_inserter(result.warnings));
+  result.verdict = verdict;
+  std::ranges::copy(work.bodies.raised, std::back_inserter(result.verdict.raised));
+  if (recipe.min_sqnr || recipe.min_agreement) {
+    result.mixed = {verdict.met, verdict.samples, verdict.sqnr_db, verdict.agreement,
+                    result.verdict.raised};
+  }
   return result;
 }
 

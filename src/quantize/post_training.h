@@ -17,6 +17,7 @@ struct Calibrated {
   // From Prepare. Empty if there were no samples.
   Graph graph;
   quantize::Statistics statistics;
+  std::vector<std::string> warnings;
 };
 
 struct PostTraining {
@@ -26,19 +27,19 @@ struct PostTraining {
   quantize::IntegerBodies bodies;
 };
 
-Calibrated Calibrate(const Model& model, SampleStream& samples, const QuantizeOptions& options);
-// Checks the data, and does what Effort::kFast or else Effort::kDefault does.
-PostTraining ToDraft(const Model& model, Calibrated calibrated, const QuantizeOptions& options);
+Calibrated Calibrate(const Model& model, SampleStream& samples, const quantize::Recipe& recipe);
 // The same from statistics that were gathered earlier.
-PostTraining RecallDraft(const Model& model, const quantize::Recordings& recordings,
-                         const QuantizeOptions& options);
+Calibrated RecallCalibration(const Model& model, const quantize::Recordings& recordings,
+                             const quantize::Recipe& recipe);
 
-// The model with the draft's integer graph as its main graph.
+// Checks the data, and makes the main graph's draft.
+PostTraining ToDraft(const Model& model, Calibrated calibrated, const quantize::Recipe& recipe);
+
+// The model with the draft's integer graph as its main graph. It has no verdict.
 QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work);
 
-// The same, after `refine` has had each graph's draft and layers are raised to the options'
-// targets, and in their layout.
-QuantizeResult FinishQuantizing(const Model& model, PostTraining&& work,
-                                const QuantizeOptions& options, quantize::Refine refine);
+// Every stage after calibration.
+QuantizeResult FinishQuantizing(const Model& model, Calibrated calibrated,
+                                const quantize::Recipe& recipe);
 
 }  // namespace octavo

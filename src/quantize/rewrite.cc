@@ -1,5 +1,6 @@
 #include "quantize/rewrite.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -8,6 +9,7 @@
 #include "base/format.h"
 #include "graph/editor.h"
 #include "ops/elementwise/conversion.h"
+#include "ops/evaluate.h"
 #include "quantize/targets/integer_form.h"
 
 namespace octavo::quantize {
@@ -33,6 +35,13 @@ class Forms : Editor {
     });
     for (const auto& [id, encoding] : outputs_) Read(id, encoding);
     Commit();
+    if (parameters_.rounding == Rounding::kFixedPoint) return;
+    for (Node& node : graph_.nodes) {
+      const auto is_scaled = [&](ValueId id) { return id != kAbsent && IsScaled(type(id)); };
+      if (std::ranges::any_of(node.inputs, is_scaled) ||
+          std::ranges::any_of(node.outputs, is_scaled))
+        node.rounding = parameters_.rounding;
+    }
   }
 
  private:

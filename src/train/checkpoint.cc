@@ -57,7 +57,8 @@ Checkpoint ReadVersion2(StoredReader& reader) {
                         .loss = reader.Get<double>(),
                         .kept_epoch = reader.Get<int64_t>(),
                         .start = reader.Get<uint64_t>()};
-  reader.Require(checkpoint.identity.version == 1 || checkpoint.identity.version == 2);
+  reader.Require(checkpoint.identity.version >= 1 &&
+                 checkpoint.identity.version <= RunIdentity().version);
   for (size_t left = reader.GetLength(); left > 0; --left) {
     checkpoint.groups.push_back(ReadVariableGroup(reader, checkpoint.kept_epoch > 0));
   }

@@ -13,9 +13,9 @@ namespace octavo::train {
 
 // What a run is made from. A checkpoint serves only the run that wrote it.
 struct RunIdentity {
-  // The format's version when the run began. That decides the hashes of its samples, and with them
-  // the post-training result that it starts from.
-  uint32_t version = 2;
+  // Which post-training result the run starts from: 1 had other hashes for its samples, and both 1
+  // and 2 had integer operators between the layers.
+  uint32_t version = 3;
   // A hash of the model's source. With 0, the model is known only by its weights.
   uint64_t model = 0;
   uint64_t data = 0;

@@ -15,6 +15,9 @@
 namespace octavo::train {
 namespace {
 
+using gradients::Frame;
+using gradients::Operation;
+
 // Each part of a batch sums its shards' gradients by itself. This many threads can be kept busy,
 // unless the parts' sums would take too much memory.
 constexpr int64_t kMostParts = 16;
@@ -70,9 +73,9 @@ class Engine::Impl {
        const RunOptions& options)
       : variables(ListVariables(graph, trainable)),
         schedule(SpecializeWithVariables(graph, variables, example, options.max_memory), trainable,
-                 TrainingKernelSet(options.kernels)),
+                 gradients::TrainingKernelSet(options.kernels)),
         pool(options.threads),
-        kernels_(TrainingKernelSet(options.kernels).training),
+        kernels_(gradients::TrainingKernelSet(options.kernels).training),
         max_memory_(options.max_memory),
         summaries_(schedule.tasks.size()) {
     MemoryBudget(max_memory_).Require(schedule.shared_bytes);

@@ -63,8 +63,9 @@ std::string DescribeTraining(const FinetuneOptions& options, const train::Traine
       trainer.epochs(), options.batch_size, trainer.learning_rate(),
       name(options.optimizer, {"adam", "sgd"}), options.quant_delay, options.freeze_bn_delay,
       form.seed, name(form.weights, {"int8", "int4"}),
-      name(form.activations, {"int8", "uint8", "int16"}), name(form.io, {"float", "quantized"}),
-      form.per_tensor ? " --per-tensor" : "", form.effort == Effort::kFast ? " --effort fast" : "");
+      name(form.activations, {"int8", "uint8", "int16", "int8"}),
+      name(form.io, {"float", "quantized"}), form.per_tensor ? " --per-tensor" : "",
+      form.effort == Effort::kFast ? " --effort fast" : "");
   if (form.target != Target::kDefault) text += Format(" --target {}", ToString(form.target));
   for (const LayerPrecision& layers : form.precisions) {
     text += Format(" --precision {}={}", layers.pattern,
@@ -186,9 +187,11 @@ class FinetuneRun {
  private:
   PostTraining QuantizeFirst(uint32_t version) const {
     CalibrationItems items(data_);
-    Calibrated calibrated = Calibrate(model_, items, options_.quantize);
+    const quantize::Recipe asked(options_.quantize);
+    const quantize::Recipe recipe = version < 3 ? asked.ForEarlyCheckpoint() : asked.ForTraining();
+    Calibrated calibrated = Calibrate(model_, items, recipe);
     if (version == 1) KeepAsVersion1(data_, calibrated.statistics);
-    return ToDraft(model_, std::move(calibrated), options_.quantize);
+    return ToDraft(model_, std::move(calibrated), recipe);
   }
 
   PostTraining Learned(std::span<const std::byte> variables) {

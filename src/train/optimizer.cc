@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "train/operation.h"
+#include "gradients/operation.h"
 
 namespace octavo::train {
 namespace {
@@ -16,7 +16,7 @@ constexpr double kAdamEpsilon = 1e-8;
 }  // namespace
 
 Optimizer::Optimizer(Method method, const RunOptions& options)
-    : method_(method), kernels_(TrainingKernelSet(options.kernels)) {}
+    : method_(method), kernels_(gradients::TrainingKernelSet(options.kernels)) {}
 
 void Optimizer::Add(std::span<float> values, std::span<const float> gradient,
                     std::span<const float> units) {

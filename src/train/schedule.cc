@@ -6,9 +6,10 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/spelling.h"
+#include "gradients/rules/rules.h"
 #include "ops/op.h"
 #include "runtime/arena.h"
-#include "train/gradients/rules.h"
+#include "train/rewrite/gradients.h"
 
 namespace octavo::train {
 namespace {
@@ -50,9 +51,9 @@ class Scheduler {
       for (const ValueId id : node.inputs) {
         if (id != kAbsent) needed[id] = true;
       }
-      const Rule* rule = RuleFor(node);
+      const gradients::Rule* rule = RuleFor(node);
       if (rule == nullptr && keeps_state) FailWithoutGradient(node);
-      const auto make = rule == nullptr ? Make<Operation> : rule->make;
+      const auto make = rule == nullptr ? gradients::Make<gradients::Operation> : rule->make;
       schedule_.tasks.push_back({&node, InContext([&] { return Describe(graph_, node); },
                                                   [&] {
                                                     return make({graph_, node, kernels});
@@ -180,8 +181,10 @@ class Scheduler {
  private:
   uint64_t BytesOf(ValueId id) const { return graph_.values[id].type.byte_size(); }
 
-  const Rule* RuleFor(const Node& node) const {
-    return RuleApplies(graph_, node) ? FindRule(*node.op) : nullptr;
+  const gradients::Rule* RuleFor(const Node& node) const {
+    if (!gradients::RuleApplies(graph_, node)) return nullptr;
+    const auto own = std::ranges::find(RewriteRules(), node.op, &gradients::Rule::op);
+    return own != RewriteRules().end() ? &*own : gradients::FindRule(*node.op);
   }
 
   Stage& StageAt(size_t index) {
@@ -207,7 +210,7 @@ class Scheduler {
 Schedule::Schedule(Graph specialized, std::span<const ValueId> trainable,
                    const kernels::KernelSet& kernels)
     : graph(std::move(specialized)) {
-  AddTransposedWeights(graph);
+  gradients::AddTransposedWeights(graph);
   Scheduler scheduler(*this, trainable);
   scheduler.MakeTasks(kernels);
   scheduler.TraceGradients();

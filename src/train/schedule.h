@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "gradients/operation.h"
 #include "graph/graph.h"
-#include "train/operation.h"
 
 namespace octavo::train {
 
@@ -24,7 +24,7 @@ struct Place {
 
 struct Task {
   const Node* node = nullptr;
-  std::unique_ptr<Operation> operation;
+  std::unique_ptr<gradients::Operation> operation;
   // Whether it has an operand that belongs to a shard.
   bool reads_shard = false;
   // For each operand, whether the operation adds to its gradient.

@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/spelling.h"
+#include "gradients/operation.h"
 #include "quantize/plan/encoding.h"
-#include "train/operation.h"
 
 namespace octavo::train {
 namespace {
@@ -155,7 +155,7 @@ void Trainer::AddVariables() {
     if (layer.gamma != kAbsent) continue;
     add_weights(layer);
     rounded_.emplace_back(engine_, layer, graph.values[layer.weights].type.shape,
-                          TrainingKernelSet(options_.quantize.run.kernels).training);
+                          gradients::TrainingKernelSet(options_.quantize.run.kernels).training);
   }
   for (const SimulatedLayer& layer : simulation_.layers()) {
     const ValueId result = draft_.graph.nodes[layer.node].outputs[0];

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "gradients/operation.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/curve.h"
 #include "ops/elementwise/rectifier.h"
@@ -28,7 +29,6 @@
 #include "ops/table.h"
 #include "support/graph_builder.h"
 #include "train/engine.h"
-#include "train/operation.h"
 
 namespace octavo::testing {
 namespace {
@@ -278,7 +278,7 @@ TEST(Gradients, AllHaveACase) {
     // Finite differences say nothing of what rounds or has state.
     if (op->family == Family::kRanged || op->types.bits == 0) continue;
     EXPECT_EQ(std::ranges::count(cases, op->name, &GradientCase::op) > 0,
-              train::FindRule(*op) != nullptr)
+              gradients::FindRule(*op) != nullptr)
         << op->name;
   }
 }

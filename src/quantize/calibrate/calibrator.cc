@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "ops/control/watch.h"
+#include "quantize/budget.h"
 #include "quantize/plan/plan.h"
 
 namespace octavo::quantize {
@@ -33,7 +34,8 @@ Calibrator::Calibrator(const Graph& graph, std::span<const ValueId> required,
       watched_(AllReals(graph, required)),
       required_(required.size()),
       runner_(ops::OnlyWatching(graph, watched_), options),
-      cohorts_(options.threads) {}
+      cohorts_(options.threads),
+      statistics_{.room = Budget(options).samples} {}
 
 void Calibrator::Add(std::span<const TensorView> sample) {
   pending_.emplace_back(sample.begin(), sample.end());
@@ -73,6 +75,7 @@ size_t Calibrator::Observe(Runner& runner, const Sample& sample, Cohort& cohort)
     if (const std::optional<ChannelRanges> channels = FiniteChannelRanges(tensor)) {
       IncludeChannels(cohort.extremes[watched_[tag]], *channels);
     } else {
+      cohort.extremes[watched_[tag]] = {kNotFinite};
       flawed = std::min(flawed, tag);
     }
   });

@@ -16,7 +16,7 @@ namespace octavo::quantize {
 // Runs a float graph on samples, and gathers Statistics for all its real tensors.
 //
 // NaN or infinity in a `required` tensor is an error. It names the first sample that failed, and
-// may come from a later call.
+// may come from a later call. Any other such tensor gets the range kNotFinite.
 class Calibrator {
  public:
   Calibrator(const Graph& graph, std::span<const ValueId> required, const RunOptions& options);

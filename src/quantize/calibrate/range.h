@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cfloat>
 #include <optional>
 #include <span>
 #include <vector>
@@ -32,6 +33,11 @@ using ChannelRanges = std::vector<Range>;
 std::optional<ChannelRanges> FiniteChannelRanges(const TensorView& tensor);
 void IncludeChannels(ChannelRanges& channels, const ChannelRanges& other);
 Range Whole(const ChannelRanges& channels);
+// What a tensor that has held NaN or infinity gets in place of its ranges.
+inline constexpr Range kNotFinite{-FLT_MAX, FLT_MAX};
+inline bool IsFinite(const ChannelRanges& channels) {
+  return Whole(channels).magnitude() < FLT_MAX;
+}
 std::vector<Range> TensorRanges(std::span<const ChannelRanges> tensors);
 
 }  // namespace octavo::quantize

@@ -11,7 +11,6 @@ namespace octavo::quantize {
 namespace {
 
 constexpr size_t kMostKeptSamples = 500;
-constexpr size_t kMostKeptBytes = 64 << 20;
 // This many are kept whatever their size.
 constexpr size_t kFewestKeptSamples = 8;
 
@@ -90,7 +89,7 @@ void Statistics::Keep(uint64_t hash, Sample&& sample) {
   size_t bytes = 0;
   for (auto entry = kept.begin(); entry != kept.end(); ++entry) {
     for (const Tensor& input : entry->second) bytes += input.bytes().size();
-    if (++count > kMostKeptSamples || (count > kFewestKeptSamples && bytes > kMostKeptBytes)) {
+    if (++count > kMostKeptSamples || (count > kFewestKeptSamples && bytes > room)) {
       cutoff = entry->first;
       kept.erase(entry, kept.end());
       return;

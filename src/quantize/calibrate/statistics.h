@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "quantize/budget.h"
 #include "quantize/calibrate/range.h"
 #include "quantize/calibrate/sample_runner.h"
 
@@ -38,6 +39,8 @@ struct Statistics {
   std::map<uint64_t, Sample> kept;
   // The smallest hash that did not fit.
   uint64_t cutoff = UINT64_MAX;
+  // The limit on their size, which is not stored.
+  uint64_t room = Budget({}).samples;
 
   int64_t samples() const;
   void Keep(Sample&& sample);

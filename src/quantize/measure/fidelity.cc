@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "data/scores.h"
@@ -9,30 +10,16 @@
 
 namespace octavo::quantize {
 
-void Energy::Add(std::span<const float> expected, std::span<const float> actual) {
-  for (size_t index = 0; index < std::max(expected.size(), actual.size()); ++index) {
-    const double value = index < expected.size() ? expected[index] : 0;
-    if (!std::isfinite(value)) continue;
-    const double error = value - (index < actual.size() ? actual[index] : 0);
-    signal += value * value;
-    noise += error * error;
-  }
-  if (std::isnan(noise)) noise = INFINITY;
-}
-
-double Energy::sqnr_db() const {
-  constexpr double kWorstSqnr = -300;
-  return noise == 0 ? INFINITY : std::max(10 * std::log10(signal / noise), kWorstSqnr);
-}
-
 Fidelity::Fidelity(std::vector<TensorInfo> outputs)
-    : outputs_(std::move(outputs)), energies_(outputs_.size()) {}
+    : outputs_(std::move(outputs)),
+      any_reals_(std::ranges::any_of(outputs_, HoldsReals)),
+      energies_(outputs_.size()) {}
 
 void Fidelity::Add(std::span<const TensorView> expected,
                    std::span<const std::vector<float>> actual) {
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const std::vector<float> wanted = data::RealValues(expected[index], outputs_[index]);
-    energies_[index].Add(wanted, actual[index]);
+    energies_[index].Add(expected[index].shape, wanted, actual[index]);
     const auto scores = data::FindScores(expected[index], outputs_[index]);
     if (outputs_.size() > 1 || !scores || scores->classes < 2) continue;
     for (size_t start = 0; start < wanted.size(); start += scores->classes, ++rows_) {
@@ -44,13 +31,28 @@ void Fidelity::Add(std::span<const TensorView> expected,
   }
 }
 
+bool Fidelity::Matters(size_t output) const { return HoldsReals(outputs_[output]) || !any_reals_; }
+
 double Fidelity::sqnr_db() const {
-  const bool any_reals = std::ranges::any_of(outputs_, HoldsReals);
   double worst = INFINITY;
   for (size_t index = 0; index < outputs_.size(); ++index) {
-    if (HoldsReals(outputs_[index]) || !any_reals) worst = std::min(worst, sqnr_db(index));
+    if (Matters(index)) worst = std::min(worst, sqnr_db(index));
   }
   return worst;
+}
+
+std::vector<OutputPart> Fidelity::parts() const {
+  std::vector<OutputPart> parts;
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    if (Matters(index)) std::ranges::move(energies_[index].Parts(index), std::back_inserter(parts));
+  }
+  return parts;
+}
+
+OutputPart Fidelity::worst() const {
+  const std::vector<OutputPart> all = parts();
+  if (all.empty()) return {};
+  return std::ranges::min(all, {}, [](const OutputPart& part) { return part.energy.sqnr_db(); });
 }
 
 std::optional<double> Fidelity::agreement() const {

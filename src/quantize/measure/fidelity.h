@@ -6,20 +6,9 @@
 #include <vector>
 
 #include "octavo/tensor.h"
+#include "quantize/measure/channel_groups.h"
 
 namespace octavo::quantize {
-
-// Sums of squares, of some values and of their errors.
-struct Energy {
-  double signal = 0;
-  double noise = 0;
-
-  // Expected values that are not finite are left out. An actual NaN is infinite noise. Where
-  // one list is shorter, it counts as ending in zeros.
-  void Add(std::span<const float> expected, std::span<const float> actual);
-  // Infinite without noise, and otherwise finite, since JSON has one word for all that is not.
-  double sqnr_db() const;
-};
 
 // How closely one model's outputs follow another's.
 class Fidelity {
@@ -30,15 +19,22 @@ class Fidelity {
   // One run's results, with real values for `actual`.
   void Add(std::span<const TensorView> expected, std::span<const std::vector<float>> actual);
 
-  double sqnr_db(size_t output) const { return energies_[output].sqnr_db(); }
-  // Of the worst output. Indices and counts are considered only if there is nothing else.
+  double sqnr_db(size_t output) const { return energies_[output].whole().sqnr_db(); }
+  // Of the worst output. Here and below, indices and counts matter only if there is nothing else.
   double sqnr_db() const;
+  // Every output, or each group of its channels if they differ much in size.
+  std::vector<OutputPart> parts() const;
+  // The part with the lowest SQNR.
+  OutputPart worst() const;
   // The share of samples with the same best class, if the only output holds class scores.
   std::optional<double> agreement() const;
 
  private:
+  bool Matters(size_t output) const;
+
   std::vector<TensorInfo> outputs_;
-  std::vector<Energy> energies_;
+  bool any_reals_;
+  std::vector<OutputEnergy> energies_;
   int64_t rows_ = 0;
   int64_t agreed_ = 0;
 };

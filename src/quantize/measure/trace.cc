@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/spelling.h"
 #include "data/values.h"
+#include "graph/excerpt.h"
 #include "ops/control/watch.h"
 #include "ops/kinds.h"
 #include "ops/op.h"
@@ -40,13 +41,6 @@ std::vector<ValueId> FreeValues(const Graph& graph, const std::vector<int>& node
   }
   std::erase_if(read, [&](ValueId id) { return !IsComputed(graph, id); });
   return {read.begin(), read.end()};
-}
-
-Graph Excerpt(const Graph& graph, const std::vector<int>& nodes, const std::vector<ValueId>& inputs,
-              const std::vector<ValueId>& outputs) {
-  Graph part{.values = graph.values, .inputs = inputs, .outputs = outputs};
-  for (const int index : nodes) part.nodes.push_back(graph.nodes[index]);
-  return part;
 }
 
 }  // namespace

@@ -250,7 +250,7 @@ Plan MakeLearnedPlan(Graph& graph, const Graph& original, IoType io, Target targ
   WeightGrids weights = FindWeightGrids(graph, original, warnings);
   const ActivationType type = weights.need_uint8 ? ActivationType::kUint8 : ActivationType::kInt8;
   Plan plan = MakePlan(graph, std::vector(graph.nodes.size(), NodePrecision{ToDataType(type)}),
-                       {.activations = type, .io = io, .target = target});
+                       Recipe({.activations = type, .io = io, .target = target}).ForIntegers());
   plan.grids = std::move(weights.by_value);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];

@@ -10,9 +10,6 @@
 namespace octavo::quantize {
 namespace {
 
-// One bit of int16 is kept for values beyond those seen: clipping costs far more than rounding.
-constexpr double kInt16Headroom = 2;
-
 // A sum, scaled to its result's steps, has to fit 32 bits before it is clamped.
 constexpr double kLargestScaledSum = 0x1p30;
 
@@ -76,6 +73,7 @@ class Chooser {
 
   void ApplyRelativeLimits(size_t index) {
     const Node& node = graph_.nodes[index];
+    if (plan_.real_results[index]) return;
     if (node.op->scales == ScaleRule::kWeighted) {
       const WeightedLayer layer = Layer(index);
       Coarsen(index, node.outputs,
@@ -97,10 +95,12 @@ class Chooser {
 
   WeightedLayer Layer(size_t index) const {
     const Node& node = graph_.nodes[index];
-    return {graph_,
-            node,
-            OwnEncoding(index, 0),
-            {plan_.four_bit[index], plan_.per_channel, plan_.grids[node.inputs[kWeightsSlot]]}};
+    return {graph_, node, OwnEncoding(index, 0),
+            WeightFormatOf(node, plan_, index, plan_.grids[node.inputs[kWeightsSlot]])};
+  }
+
+  DataType ResultType(size_t index) const {
+    return plan_.real_results[index] ? DataType::kFloat32 : plan_.types[index];
   }
 
   Encoding GroupEncoding(ValueId id, DataType type) const {
@@ -137,8 +137,8 @@ class Chooser {
     const Node& node = graph_.nodes[index];
     const std::vector<ValueId> results = Reals(graph_, node.outputs);
     if (node.op->scales == ScaleRule::kWeighted) {
-      const Encoding result = GroupEncoding(results[0], plan_.types[index]);
-      const auto [weights, bias] = Layer(index).Finish(result.quantization.scale());
+      const Encoding result = GroupEncoding(results[0], ResultType(index));
+      const auto [weights, bias] = Layer(index).Finish(result);
       operands[0] = OwnEncoding(index, 0);
       operands[kWeightsSlot] = weights;
       operands[kBiasSlot] = bias;
@@ -154,6 +154,7 @@ class Chooser {
 
   Parameters Collect() const {
     Parameters parameters{.values = std::vector<Encoding>(graph_.values.size())};
+    if (plan_.between == Between::kRoundOnce) parameters.rounding = Rounding::kHalfEven;
     for (const ValueId id : graph_.inputs) parameters.values[id] = GroupEncoding(id, plan_.io);
     for (const ValueId id : graph_.outputs) {
       parameters.outputs.push_back(GroupEncoding(id, plan_.io));
@@ -162,7 +163,7 @@ class Chooser {
     ForEachIntegerNode([&](size_t index) {
       CollectOperands(index, parameters.operands[index]);
       for (const ValueId id : graph_.nodes[index].outputs) {
-        parameters.values[id] = GroupEncoding(id, plan_.types[index]);
+        parameters.values[id] = GroupEncoding(id, ResultType(index));
       }
     });
     return parameters;

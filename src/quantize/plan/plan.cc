@@ -1,11 +1,13 @@
 #include "quantize/plan/plan.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "base/disjoint_sets.h"
+#include "ops/kinds.h"
 #include "quantize/plan/fragile.h"
 #include "quantize/plan/selections.h"
+#include "quantize/plan/states.h"
 #include "quantize/targets/integer_form.h"
 
 namespace octavo::quantize {
@@ -45,6 +47,10 @@ Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
   if (ReadsLargeTable(graph, node)) return Role::kComputes;
   return has_real_result && node.op->scales != ScaleRule::kShared ? Role::kComputes
                                                                   : Role::kFollows;
+}
+
+bool MayGiveReals(const Node& node, const Plan& plan) {
+  return plan.between == Between::kRoundOnce && SumsProducts(node);
 }
 
 // Where each value ends up, looking through the nodes that follow.
@@ -91,11 +97,15 @@ void ChooseFollowers(const Graph& graph, const std::vector<Role>& roles, Plan& p
     const bool fed = !operands.empty() && AllOf(operands, from_integer);
     if (roles[index] == Role::kSteep && !fed) plan.types[index] = DataType::kFloat32;
     if (roles[index] == Role::kFollows) {
-      const bool stays_integer = AnyOf(results, ends.integer) ? fed || !AnyOf(results, ends.real)
-                                                              : fed && operands.size() == 1;
+      const bool stays_integer =
+          AnyOf(results, ends.integer)
+              ? fed || !AnyOf(results, ends.real)
+              : fed && operands.size() == 1 && plan.between == Between::kIntegers;
       if (!stays_integer) plan.types[index] = DataType::kFloat32;
     }
-    for (const ValueId id : results) from_integer[id] = plan.is_integer(index);
+    for (const ValueId id : results) {
+      from_integer[id] = plan.is_integer(index) && !(MayGiveReals(node, plan) && ends.real[id]);
+    }
   }
 }
 
@@ -129,21 +139,31 @@ void MatchFollowerWidths(const Graph& graph, const std::vector<Role>& roles, Pla
         type = IntegerType(*plan.target, graph, node, DataType::kInt16);
       }
     }
-    mark_written(node.outputs, type);
+    if (!MayGiveReals(node, plan)) mark_written(node.outputs, type);
+  }
+}
+
+// A product rounds its own results only if all its readers take just those integers.
+void ChooseRealResults(const Graph& graph, Plan& plan) {
+  std::vector<TypeSet> read_as(graph.values.size());
+  for (const ValueId id : graph.outputs) read_as[id] = plan.io;
+  plan.real_results.resize(graph.nodes.size());
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    plan.real_results[index] = plan.is_integer(index) && MayGiveReals(node, plan) &&
+                               read_as[node.outputs[0]].bits != TypeSet(plan.types[index]).bits;
+    if (OnlyMeasures(graph, node)) continue;
+    for (const ValueId id : Reals(graph, node.inputs))
+      read_as[id] = read_as[id] | plan.types[index];
   }
 }
 
 // A node that moves one operand passes its scale on. A join imposes its own scale on an operand
-// only where nothing else reads that operand's group; otherwise it reads a rescaled copy.
+// only where nothing else reads that operand's group; otherwise it reads a rescaled copy. A state
+// has one scale, so that its integers can be fed straight back.
 void GroupScales(const Graph& graph, Plan& plan) {
-  std::vector<ValueId>& parents = plan.groups;
-  parents.resize(graph.values.size());
-  std::iota(parents.begin(), parents.end(), 0);
+  DisjointSets groups(graph.values.size());
   plan.rules.assign(graph.values.size(), ScaleRule::kCalibrated);
-  const auto root = [&](ValueId id) {
-    while (parents[id] != id) id = parents[id] = parents[parents[id]];
-    return id;
-  };
 
   const std::vector<int> readers = CountReaders(graph);
   std::vector<bool> pinned(graph.values.size());
@@ -162,15 +182,18 @@ void GroupScales(const Graph& graph, Plan& plan) {
 
     const bool is_join = Reals(graph, node.inputs).size() > 1;
     std::vector<ValueId> members = Activations(graph, node.inputs);
-    std::erase_if(members, [&](ValueId id) { return is_join && pinned[root(id)]; });
+    std::erase_if(members, [&](ValueId id) { return is_join && pinned[groups.Root(id)]; });
     members.insert(members.end(), results.begin(), results.end());
-    const ValueId group = root(members[0]);
+    const size_t group = groups.Root(members[0]);
     for (const ValueId id : members) {
-      pinned[group] = pinned[group] || pinned[root(id)] || results.size() > 1;
-      parents[root(id)] = group;
+      pinned[group] = pinned[group] || pinned[groups.Root(id)] || results.size() > 1;
+      groups.Join(id, group);
     }
   }
-  for (ValueId& parent : parents) parent = root(parent);
+  if (plan.io != DataType::kFloat32 && !plan.is_early) {
+    for (const auto& [input, output] : FindStates(graph)) groups.Join(input, output);
+  }
+  for (size_t id = 0; id < pinned.size(); ++id) plan.groups.push_back(groups.Root(id));
 }
 
 // The real values among `first`, then those that are stored as integers, each once.
@@ -188,7 +211,7 @@ std::vector<ValueId> ListIntegerValues(const Graph& graph, const Plan& plan,
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     if (!plan.is_integer(index)) continue;
     observe(Activations(graph, graph.nodes[index].inputs));
-    observe(graph.nodes[index].outputs);
+    if (plan.writes_integers(index)) observe(graph.nodes[index].outputs);
   }
   if (plan.io != DataType::kFloat32) observe(graph.outputs);
   return observed;
@@ -196,16 +219,33 @@ std::vector<ValueId> ListIntegerValues(const Graph& graph, const Plan& plan,
 
 }  // namespace
 
-Plan MakePlan(const Graph& graph, const QuantizeOptions& options) {
-  return MakePlan(graph, ChoosePrecisions(graph, options), options);
+Plan MakePlan(const Graph& graph, const Recipe& recipe) {
+  return MakePlan(graph, ChoosePrecisions(graph, recipe), recipe);
 }
 
-Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
-              const QuantizeOptions& options) {
-  const TargetDescription& target = DescriptionOf(options.target);
-  Plan plan{
-      .precisions = std::move(precisions), .per_channel = !options.per_tensor, .target = &target};
-  if (options.io == IoType::kInteger) plan.io = ToDataType(options.activations);
+Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions, const Recipe& recipe) {
+  const DataType activations = ToDataType(recipe.activations);
+  return Replanned(graph,
+                   {.per_channel = !recipe.per_tensor,
+                    .io = recipe.io == IoType::kInteger ? activations : DataType::kFloat32,
+                    .target = &DescriptionOf(recipe.target),
+                    .activations = activations,
+                    .between = recipe.between,
+                    .bounds_pairs = recipe.bounds_pairs,
+                    .is_early = recipe.is_early},
+                   std::move(precisions));
+}
+
+Plan Replanned(const Graph& graph, const Plan& earlier, std::vector<NodePrecision> precisions) {
+  Plan plan{.precisions = std::move(precisions),
+            .per_channel = earlier.per_channel,
+            .io = earlier.io,
+            .target = earlier.target,
+            .activations = earlier.activations,
+            .between = earlier.between,
+            .bounds_pairs = earlier.bounds_pairs,
+            .is_early = earlier.is_early};
+  const TargetDescription& target = *plan.target;
   std::vector<Role> roles;
   const std::vector<bool> fragile = FindFragileNodes(graph);
   const std::vector<bool> selecting = FindSelectingNodes(graph);
@@ -213,8 +253,7 @@ Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
     const Node& node = graph.nodes[index];
     auto [wanted, four_bit] = plan.precisions[index];
     if (fragile[index] || selecting[index]) wanted = DataType::kFloat32;
-    if (wanted == DataType::kFloat32 && !target.allows_float)
-      wanted = ToDataType(options.activations);
+    if (wanted == DataType::kFloat32 && !target.allows_float) wanted = plan.activations;
     const DataType type = IntegerType(target, graph, node, wanted);
     const Role role = RoleOf(graph, node, type);
     plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
@@ -224,6 +263,7 @@ Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
   }
   if (target.allows_float) ChooseFollowers(graph, roles, plan);
   MatchFollowerWidths(graph, roles, plan);
+  ChooseRealResults(graph, plan);
   GroupScales(graph, plan);
   plan.grids.resize(graph.values.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
@@ -260,6 +300,12 @@ bool OnlyMeasures(const Graph& graph, const Node& node) {
   return node.op->reads_shapes_only && Reals(graph, node.outputs).empty();
 }
 
+bool SetsPrecision(const Graph& graph, const Node& node) {
+  const bool follows =
+      node.op->scales == ScaleRule::kShared && !Activations(graph, node.inputs).empty();
+  return !follows && !Activations(graph, node.outputs).empty();
+}
+
 std::vector<int> CountValueReaders(const Graph& graph) {
   std::vector<int> readers = CountReaders(graph);
   for (const Node& node : graph.nodes) {
@@ -272,6 +318,18 @@ std::vector<int> CountValueReaders(const Graph& graph) {
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan) {
   // Inputs are always checked for NaN, and come first so that they are blamed first.
   return ListIntegerValues(graph, plan, graph.inputs);
+}
+
+std::vector<ValueId> RequiredValues(const Graph& graph, const Plan& plan) {
+  std::vector<bool> required(graph.values.size(), !plan.target->allows_float);
+  for (const ValueId id : graph.inputs) required[id] = true;
+  for (const ValueId id : graph.outputs) required[id] = true;
+  for (const Node& node : graph.nodes) {
+    if (SumsProducts(node)) required[node.inputs[0]] = required[node.outputs[0]] = true;
+  }
+  std::vector<ValueId> values = ObservedValues(graph, plan);
+  std::erase_if(values, [&](ValueId id) { return !required[id]; });
+  return values;
 }
 
 std::vector<ValueId> ValuesWithoutRange(const Graph& graph, const Plan& plan) {

@@ -21,6 +21,8 @@ struct Plan {
   std::vector<DataType> types;
   // For each node, whether it has int4 weights.
   std::vector<bool> four_bit;
+  // For each node, whether it is an integer product that gives real results.
+  std::vector<bool> real_results;
   // Whether int8 and int4 weights have a scale for each output channel.
   bool per_channel = true;
   // The type of the graph's real inputs and outputs.
@@ -35,16 +37,24 @@ struct Plan {
   // The nodes that stay in float because they have no usable integer form, or follow a selection.
   std::vector<size_t> float_layers;
   const TargetDescription* target = &DescriptionOf(Target::kDefault);
+  // As in Recipe.
+  DataType activations = DataType::kInt8;
+  Between between = Between::kIntegers;
+  bool bounds_pairs = false;
+  bool is_early = false;
 
   bool is_integer(size_t node) const { return types[node] != DataType::kFloat32; }
+  bool writes_integers(size_t node) const { return is_integer(node) && !real_results[node]; }
 };
 
 // For a graph from Prepare, with the precisions of ChoosePrecisions.
-Plan MakePlan(const Graph& graph, const QuantizeOptions& options);
+Plan MakePlan(const Graph& graph, const Recipe& recipe);
 // The same with a precision for each node. One that only moves values takes its neighbours' type,
 // unless it is asked to stay float.
-Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions,
-              const QuantizeOptions& options);
+Plan MakePlan(const Graph& graph, std::vector<NodePrecision> precisions, const Recipe& recipe);
+
+// The same for the recipe that another plan was made with.
+Plan Replanned(const Graph& graph, const Plan& earlier, std::vector<NodePrecision> precisions);
 
 // Those of `ids` that are float32.
 std::vector<ValueId> Reals(const Graph& graph, const std::vector<ValueId>& ids);
@@ -56,11 +66,16 @@ bool AnyOf(const std::vector<ValueId>& ids, const std::vector<bool>& flags);
 // Whether a node gives the same result however its operands are stored, as SHAPE does.
 bool OnlyMeasures(const Graph& graph, const Node& node);
 
+// Whether the node has a precision of its own, and does not take that of its neighbours.
+bool SetsPrecision(const Graph& graph, const Node& node);
+
 // CountReaders, without such nodes.
 std::vector<int> CountValueReaders(const Graph& graph);
 
 // The values whose ranges the plan needs, in the order in which they are computed.
 std::vector<ValueId> ObservedValues(const Graph& graph, const Plan& plan);
+// Those that must be finite. Any other stays in float if it is not.
+std::vector<ValueId> RequiredValues(const Graph& graph, const Plan& plan);
 // Those that are stored as integers, at a scale that is neither fixed nor learned.
 std::vector<ValueId> ValuesWithoutRange(const Graph& graph, const Plan& plan);
 

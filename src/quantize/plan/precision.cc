@@ -19,6 +19,17 @@ namespace {
 
 constexpr NodePrecision kStaysFloat{DataType::kFloat32};
 
+// The runtime computes these in the last stage of the layer before them, where rounding their
+// operands and results would only lose digits.
+bool StaysFloatBetweenLayers(const Graph& graph, const Node& node, Between between) {
+  if (between == Between::kIntegers || SumsProducts(node)) return false;
+  if (OnlySelects(node)) return Reals(graph, node.outputs).empty();
+  const bool sums = node.op->has(Trait::kAverages) ||
+                    (node.op->has(Trait::kAffine) && node.op->has(Trait::kHomogeneous) &&
+                     Activations(graph, node.inputs).size() == 2);
+  return between == Between::kRoundOnce || !sums;
+}
+
 // Integers save time in products. The nodes between those are integer only to spare conversions.
 // So one that feeds no integer node stays float, as does one that no integer node feeds: the last
 // softmax, the residual sums between layer norms, the scaling of an input.
@@ -130,8 +141,7 @@ NodePrecision ToNodePrecision(Precision precision, ActivationType activations) {
   return {activations == ActivationType::kUint8 ? DataType::kUint8 : DataType::kInt8};
 }
 
-QuantizeOptions WithPreparedNames(QuantizeOptions options, const Graph& written,
-                                  const Graph& prepared) {
+Recipe WithPreparedNames(Recipe options, const Graph& written, const Graph& prepared) {
   for (const LayerPrecision& rule : std::exchange(options.precisions, {})) {
     const NamedLayers layers = FindNamedLayers(written, rule.pattern);
     bool matches = false;
@@ -151,19 +161,23 @@ QuantizeOptions WithPreparedNames(QuantizeOptions options, const Graph& written,
   return options;
 }
 
-std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const QuantizeOptions& options,
+std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const Recipe& recipe,
                                             std::span<const Range> extremes) {
   std::vector<NodePrecision> precisions(
-      graph.nodes.size(), {ToDataType(options.activations), options.weights == WeightType::kInt4});
+      graph.nodes.size(), {ToDataType(recipe.activations), recipe.weights == WeightType::kInt4});
   const std::vector<bool> masked = FindMaskedNodes(graph, extremes);
   for (size_t index = 0; index < masked.size(); ++index) {
     if (masked[index]) precisions[index] = kStaysFloat;
   }
   if (AnyNode(graph, [](const Node& node) { return SumsProducts(node); })) {
-    KeepEdgesFloat(graph, MakePlan(graph, precisions, options), precisions);
+    for (size_t index = 0; index < precisions.size(); ++index) {
+      if (StaysFloatBetweenLayers(graph, graph.nodes[index], recipe.between))
+        precisions[index] = kStaysFloat;
+    }
+    KeepEdgesFloat(graph, MakePlan(graph, precisions, recipe), precisions);
   }
-  for (const LayerPrecision& rule : options.precisions) {
-    ApplyPattern(graph, rule, options.activations, precisions);
+  for (const LayerPrecision& rule : recipe.precisions) {
+    ApplyPattern(graph, rule, recipe.activations, precisions);
   }
   return precisions;
 }

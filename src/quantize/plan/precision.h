@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "octavo/quantize.h"
 #include "quantize/calibrate/range.h"
+#include "quantize/plan/recipe.h"
 
 namespace octavo::quantize {
 
@@ -26,13 +27,12 @@ NodePrecision ToNodePrecision(Precision precision, ActivationType activations);
 
 // Users name layers and results as their file does, and `written` has those names. Simplifying and
 // fusing move them or drop them. This adds patterns for the nodes of `prepared` that do the work.
-QuantizeOptions WithPreparedNames(QuantizeOptions options, const Graph& written,
-                                  const Graph& prepared);
+Recipe WithPreparedNames(Recipe options, const Graph& written, const Graph& prepared);
 
 // For each node of a graph from Prepare: the options' types, float where rounding would gain
 // nothing, and then what the options' patterns say. Throws if a pattern matches no node.
 // `extremes`, for each value, reveal the inputs that are masks.
-std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const QuantizeOptions& options,
+std::vector<NodePrecision> ChoosePrecisions(const Graph& graph, const Recipe& recipe,
                                             std::span<const Range> extremes = {});
 
 }  // namespace octavo::quantize

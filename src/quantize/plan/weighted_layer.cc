@@ -11,9 +11,12 @@ namespace {
 // Runtimes refuse, or round to zero, a smaller factor from a sum to the result.
 constexpr double kSmallestMultiplier = 0x1p-30;
 
+constexpr double kLargestBias = 0x1p31 * 0.999;
+
 struct Channel {
   Range range;
   double absolute_sum = 0;
+  float largest_pair = 0;
 };
 
 std::vector<Channel> MeasureChannels(const Value& weights, int axis) {
@@ -21,6 +24,9 @@ std::vector<Channel> MeasureChannels(const Value& weights, int axis) {
   ForEachStretch(weights, axis, [&](int64_t channel, std::span<const float> values) {
     channels[channel].range.Include(ConstantRange(weights, values));
     for (const float value : values) channels[channel].absolute_sum += std::abs(value);
+    float& largest = channels[channel].largest_pair;
+    for (size_t i = 1; i < values.size(); i += 2)
+      largest = std::max(largest, std::abs(values[i - 1] + values[i]));
   });
   return channels;
 }
@@ -42,6 +48,13 @@ double SumLimit(const Encoding& input, int64_t taps) {
 
 }  // namespace
 
+WeightFormat WeightFormatOf(const Node& node, const Plan& plan, size_t index,
+                            std::span<const Grid> grids) {
+  return {plan.four_bit[index], plan.per_channel, grids,
+          plan.bounds_pairs && plan.types[index] == DataType::kInt8 && !plan.four_bit[index] &&
+              IsLayer(node) && ChannelAxis(node) == 0};
+}
+
 WeightedLayer::WeightedLayer(const Graph& graph, const Node& node, const Encoding& input,
                              WeightFormat format)
     : input_type_(input.dtype),
@@ -56,14 +69,18 @@ WeightedLayer::WeightedLayer(const Graph& graph, const Node& node, const Encodin
 
   for (size_t index = 0; index < channels.size(); ++index) {
     const Channel& channel = channels[index];
-    const double sum = channel.absolute_sum * largest_input +
-                       ConstantRange(bias, bias.values<float>().subspan(index, 1)).magnitude();
+    const double offset = ConstantRange(bias, bias.values<float>().subspan(index, 1)).magnitude();
+    const double sum = channel.absolute_sum * largest_input + offset;
     // uint8 weights have a zero point, so their scale follows from the whole range, below.
     double fitting = input_type_ == DataType::kUint8
                          ? 0
                          : double{channel.range.magnitude()} / (four_bit_ ? 7 : INT8_MAX);
+    // Rounding may add one step to a pair.
+    if (format.bounds_pairs)
+      fitting = std::max(fitting, channel.largest_pair / (kLargestPair - 0.5));
     if (!format.grids.empty()) fitting = format.grids[index % format.grids.size()].scale;
-    const double safe = sum / limit / input_scale_;
+    // In ONNX, the bias has 32 bits beside any operand.
+    const double safe = std::max(sum / limit, offset / kLargestBias) / input_scale_;
     scales_.push_back(std::max({fitting, safe, kFinestScale}));
     range_.Include(channel.range);
     largest_sum_ = std::max(largest_sum_, sum);
@@ -81,7 +98,9 @@ WeightedLayer::WeightedLayer(const Graph& graph, const Node& node, const Encodin
 
 double WeightedLayer::coarsest_step() const { return input_scale_ * std::ranges::max(scales_); }
 
-WeightedLayer::Encodings WeightedLayer::Finish(double output_scale) const {
+WeightedLayer::Encodings WeightedLayer::Finish(const Encoding& result) const {
+  const bool is_real = result.dtype == DataType::kFloat32;
+  const double output_scale = is_real ? 0 : result.quantization.scale();
   const std::vector<int32_t> zeros(scales_.size());
   Encoding weights{DataType::kInt8, {{}, zeros, scales_.size() > 1 ? axis_ : 0, four_bit_}};
   Encoding bias{input_type_ == DataType::kInt16 ? DataType::kInt64 : DataType::kInt32, {{}, zeros}};
@@ -94,7 +113,7 @@ WeightedLayer::Encodings WeightedLayer::Finish(double output_scale) const {
   if (input_type_ == DataType::kUint8) {
     weights = Cover(range_, weights.quantization.scale(), DataType::kUint8);
   }
-  return {weights, bias};
+  return {weights, is_real ? Encoding() : bias};
 }
 
 }  // namespace octavo::quantize

@@ -7,6 +7,7 @@
 #include "passes/fuse.h"
 #include "quantize/plan/encoding.h"
 #include "quantize/plan/grid.h"
+#include "quantize/plan/plan.h"
 
 namespace octavo::quantize {
 
@@ -15,7 +16,15 @@ struct WeightFormat {
   bool per_channel = true;
   // If training rounded the weights: their grid, or one for each channel.
   std::span<const Grid> grids;
+  // Whether the weights at positions 2k and 2k + 1 of a channel must sum to within kLargestPair.
+  bool bounds_pairs = false;
 };
+
+// On x86 without VNNI, runtimes add two products of bytes in 16 bits, with saturation.
+inline constexpr int kLargestPair = 128;
+
+WeightFormat WeightFormatOf(const Node& node, const Plan& plan, size_t index,
+                            std::span<const Grid> grids);
 
 // Chooses the scales of one layer's constant weights and bias, given how its input is stored.
 //
@@ -34,7 +43,8 @@ class WeightedLayer {
   double coarsest_step() const;
   double largest_sum() const { return largest_sum_; }
 
-  Encodings Finish(double output_scale) const;
+  // The bias of a layer with real results stays as it is.
+  Encodings Finish(const Encoding& result) const;
 
  private:
   DataType input_type_;

@@ -1,13 +1,11 @@
 #include "quantize/tune/equalize.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <map>
 #include <utility>
 
 #include "base/function_ref.h"
-#include "graph/editor.h"
-#include "ops/elementwise/arithmetic.h"
 #include "ops/kinds.h"
 #include "passes/fuse.h"
 #include "quantize/plan/encoding.h"
@@ -17,14 +15,16 @@ namespace octavo::quantize {
 namespace {
 
 constexpr float kLargestChannelFactor = 4096;
-// A new border costs time, and so must cut the noise to this share.
-constexpr float kWorthFloatFunction = 0.04F;
+// Factors must cut the noise to this share.
+constexpr double kWorthFactors = 0.95;
+// An end that is close to zero, such as a GELU's lowest, can move out to this share of the other at
+// little cost. Which share is best depends on how many channels lean on it.
+constexpr std::array kEndShares = {1.0F / 8, 1.0F / 32, 1.0F / 3};
 
-// How far each channel can grow within its tensor's extremes.
-std::vector<float> Headroom(const ChannelRanges& channels) {
-  // An end that is close to zero, such as a GELU's lowest, can move out at little cost.
-  Range whole = Whole(channels);
-  whole.Include({-whole.highest / 8, -whole.lowest / 8});
+// How far each channel can grow within the whole.
+std::vector<float> Headroom(const ChannelRanges& channels, Range whole,
+                            float end_share = kEndShares[0]) {
+  whole.Include({-whole.highest * end_share, -whole.lowest * end_share});
   std::vector<float> room;
   for (const Range& channel : channels) {
     float factor = channel.magnitude() > 0 ? kLargestChannelFactor : 1;
@@ -33,6 +33,19 @@ std::vector<float> Headroom(const ChannelRanges& channels) {
     room.push_back(std::max(factor, 1.0F));
   }
   return room;
+}
+
+// The factors of one tensor's channels.
+std::vector<float> FactorsOf(const ChannelFamily& family, ValueId id, std::span<const float> all) {
+  std::vector<float> factors;
+  for (const size_t slot : family.slots.at(id)) factors.push_back(all[slot]);
+  return factors;
+}
+
+ChannelRanges Scaled(ChannelRanges channels, std::span<const float> factors) {
+  for (size_t c = 0; c < channels.size(); ++c)
+    channels[c] = {channels[c].lowest * factors[c], channels[c].highest * factors[c]};
+  return channels;
 }
 
 // Calls `visit(index, output channel, input channel)` for each element of a node's operand 1: a
@@ -62,28 +75,33 @@ class Equalizer {
 
   // Larger channels lose less to rounding, but leave their readers' weights fewer steps. So the
   // factors are whichever power of the headroom makes the sum of both errors least.
-  bool Balance(const ChannelFamily& family) {
-    const auto is_rounded = [&](size_t index) { return IsEightBitLayer(graph_, plan_, index); };
-    if (std::ranges::none_of(family.writers, is_rounded) &&
-        std::ranges::none_of(family.readers, is_rounded)) {
-      return false;
+  void Balance(const ChannelFamily& family) {
+    const auto reads_bytes = [&](size_t index) { return IsEightBitLayer(graph_, plan_, index); };
+    const auto writes_bytes = [&](size_t index) {
+      return reads_bytes(index) && plan_.writes_integers(index);
+    };
+    if (std::ranges::none_of(family.writers, writes_bytes) &&
+        std::ranges::none_of(family.readers, reads_bytes)) {
+      return;
     }
-    const std::vector<float> room = FamilyHeadroom(family);
     std::vector<float> best;
-    double least = INFINITY;
-    for (const float power : {0.0F, 0.25F, 0.5F, 0.75F, 1.0F}) {
-      std::vector<float> factors = room;
-      for (float& factor : factors) factor = std::pow(factor, power);
-      double noise = 0;
-      for (const size_t reader : family.readers) noise += Noise(reader, factors);
-      if (noise < least) {
-        least = noise;
-        best = std::move(factors);
+    double least = Noise(family, std::vector<float>(family.factors, 1));
+    if (!plan_.is_early) least *= kWorthFactors;
+    std::vector<float> tried;
+    for (const float end_share :
+         std::span(kEndShares).first(plan_.is_early ? 1 : kEndShares.size())) {
+      const std::vector<float> room = FamilyHeadroom(family, end_share);
+      if (room == std::exchange(tried, room)) continue;
+      for (const float power : {0.25F, 0.5F, 0.75F, 1.0F}) {
+        std::vector<float> factors = room;
+        for (float& factor : factors) factor = std::pow(factor, power);
+        if (const double noise = Noise(family, factors); noise < least) {
+          least = noise;
+          best = std::move(factors);
+        }
       }
     }
-    if (std::ranges::all_of(best, [](float factor) { return factor == 1; })) return false;
-    Apply(family, best);
-    return true;
+    if (!best.empty()) Apply(family, best);
   }
 
  private:
@@ -92,28 +110,57 @@ class Equalizer {
            (!plan_.per_channel || plan_.types[index] == DataType::kUint8);
   }
 
-  std::vector<float> FamilyHeadroom(const ChannelFamily& family) const {
-    std::vector<float> room(extremes_[family.values[0]].size(), kLargestChannelFactor);
-    const auto limit = [&](const ChannelRanges& channels) {
-      std::ranges::transform(room, Headroom(channels), room.begin(), std::ranges::min);
+  // The range that the family's tensors share, if they do.
+  Range SharedRange(const ChannelFamily& family, std::span<const float> factors) const {
+    Range whole;
+    if (!family.moves_channels) return whole;
+    for (const auto& [id, slots] : family.slots)
+      whole.Include(Whole(Scaled(extremes_[id], FactorsOf(family, id, factors))));
+    return whole;
+  }
+
+  std::vector<float> FamilyHeadroom(const ChannelFamily& family, float end_share) const {
+    std::vector<float> room(family.factors, INFINITY);
+    const auto limit = [&](ValueId id, const ChannelRanges& channels, Range whole) {
+      whole.Include(Whole(channels));
+      const std::vector<float> own = Headroom(channels, whole, end_share);
+      const std::vector<size_t>& slots = family.slots.at(id);
+      for (size_t c = 0; c < own.size(); ++c) room[slots[c]] = std::min(room[slots[c]], own[c]);
     };
-    for (const ValueId id : family.values) limit(extremes_[id]);
+    const Range shared = SharedRange(family, std::vector<float>(family.factors, 1));
+    for (const auto& [id, slots] : family.slots) limit(id, extremes_[id], shared);
     for (const size_t index : family.writers) {
-      if (!HasOneWeightScale(index)) continue;
       const Node& node = graph_.nodes[index];
+      const ValueId result = node.outputs[0];
+      if (HasCeiling(node)) limit(result, extremes_[result], {});
+      if (!HasOneWeightScale(index)) continue;
       const Value& weights = graph_.values[node.inputs[kWeightsSlot]];
-      ChannelRanges channels(room.size());
+      ChannelRanges channels(extremes_[result].size());
       ForEachStretch(weights, ChannelAxis(node),
                      [&](size_t channel, std::span<const float> values) {
                        channels[channel].Include({0, ConstantRange(weights, values).magnitude()});
                      });
-      limit(channels);
+      limit(result, channels, {});
     }
     return room;
   }
 
+  double Noise(const ChannelFamily& family, std::span<const float> all) const {
+    const Range shared = SharedRange(family, all);
+    double noise = 0;
+    for (const size_t reader : family.readers) {
+      const ValueId operand = graph_.nodes[reader].inputs[0];
+      const std::vector<float> factors = FactorsOf(family, operand, all);
+      Range whole =
+          Whole(plan_.is_early ? extremes_[operand] : Scaled(extremes_[operand], factors));
+      whole.Include(shared);
+      noise += ReaderNoise(reader, factors, CoveringScale(whole, DataType::kInt8));
+    }
+    return noise;
+  }
+
   // An estimate of the squared error that rounding a node's operand and weights adds to its result.
-  double Noise(size_t index, std::span<const float> factors) const {
+  double ReaderNoise(size_t index, std::span<const float> factors, double step) const {
     // A channel's typical value, as a share of its largest.
     constexpr double kTypical = 0.15;
     const Node& node = graph_.nodes[index];
@@ -133,7 +180,7 @@ class Equalizer {
                     energies[output] += typical * typical;
                   });
     if (HasOneWeightScale(index)) std::ranges::fill(largest, std::ranges::max(largest));
-    double noise = gain * std::pow(CoveringScale(Whole(channels), DataType::kInt8), 2);
+    double noise = gain * step * step;
     for (size_t output = 0; rounded && output < largest.size(); ++output) {
       noise +=
           energies[output] * std::pow(largest[output] / (plan_.four_bit[index] ? 7 : INT8_MAX), 2);
@@ -141,18 +188,20 @@ class Equalizer {
     return noise;
   }
 
-  // Gives the node its own, changed copy, since other nodes may share the constant.
+  // If other nodes share the constant, this one gets a copy.
   void ChangeConstant(Node& node, size_t slot, FunctionRef<void(std::span<float>)> change) {
     const Value constant = graph_.values[node.inputs[slot]];
     std::vector<float> values(constant.values<float>().begin(), constant.values<float>().end());
     change(values);
-    if (node.inputs[slot] < first_copy_) node.inputs[slot] = graph_.Add(constant);
+    if (node.inputs[slot] < std::ssize(readers_) && readers_[node.inputs[slot]] > 1)
+      node.inputs[slot] = graph_.Add(constant);
     graph_.values[node.inputs[slot]].data = SharedBytes(std::move(values));
   }
 
-  void Apply(const ChannelFamily& family, std::span<const float> factors) {
+  void Apply(const ChannelFamily& family, std::span<const float> all) {
     for (const size_t index : family.writers) {
       Node& node = graph_.nodes[index];
+      const std::vector<float> factors = FactorsOf(family, node.outputs[0], all);
       for (const size_t slot : {kWeightsSlot, kBiasSlot}) {
         if (!node.has_input(slot)) continue;
         ChangeConstant(node, slot, [&](std::span<float> values) {
@@ -164,52 +213,37 @@ class Equalizer {
     }
     for (const size_t index : family.readers) {
       Node& node = graph_.nodes[index];
+      const std::vector<float> factors = FactorsOf(family, node.inputs[0], all);
       ChangeConstant(node, kWeightsSlot, [&](std::span<float> values) {
         ForEachWeight(
             graph_, node, std::ssize(factors),
             [&](int64_t at, int64_t /*output*/, int64_t input) { values[at] /= factors[input]; });
       });
     }
-    for (const ValueId id : family.values) {
-      for (size_t channel = 0; channel < factors.size(); ++channel) {
-        extremes_[id][channel].lowest *= factors[channel];
-        extremes_[id][channel].highest *= factors[channel];
-      }
-    }
+    for (const auto& [id, slots] : family.slots)
+      extremes_[id] = Scaled(extremes_[id], FactorsOf(family, id, all));
+    for (const auto& [inside, result] : family.shuffled)
+      extremes_[inside] = {Whole(extremes_[result])};
   }
 
   Graph& graph_;
   const Plan& plan_;
   std::vector<ChannelRanges>& extremes_;
-  ValueId first_copy_ = static_cast<ValueId>(graph_.values.size());
+  std::vector<int> readers_ = CountReaders(graph_);
 };
+
+}  // namespace
 
 bool HasUnevenChannels(const ChannelRanges& channels, float share) {
   double noise = 0;
-  for (const double room : Headroom(channels)) noise += 1 / (room * room);
+  for (const double room : Headroom(channels, Whole(channels))) noise += 1 / (room * room);
   return noise < share * static_cast<double>(channels.size());
 }
-
-// A value like `id` under another name, and the factors of a MUL between the two.
-std::pair<ValueId, ValueId> AddScaledTwin(Graph& graph, ValueId id,
-                                          std::vector<ChannelRanges>& extremes) {
-  const ChannelRanges channels = extremes[id];
-  Value twin = graph.values[id];
-  twin.name += "/equalized";
-  const ValueId ones = graph.Add(ConstantOf(
-      {std::ssize(channels)}, std::vector<float>(channels.size(), 1), twin.name + "/factors"));
-  const ValueId added = graph.Add(std::move(twin));
-  extremes.resize(graph.values.size());
-  extremes[added] = channels;
-  return {added, ones};
-}
-
-}  // namespace
 
 void AllowForUnseenValues(ChannelRanges& channels, const ChannelRanges& of_a_part) {
   constexpr float kLeastGrowth = 1.25F;
   constexpr float kMostGrowth = 8;
-  if (channels.empty() || channels.size() != of_a_part.size()) return;
+  if (channels.empty() || !IsFinite(channels) || channels.size() != of_a_part.size()) return;
   std::vector<float> growths;
   for (size_t c = 0; c < channels.size(); ++c) {
     const float part = of_a_part[c].magnitude();
@@ -227,90 +261,11 @@ void AllowForUnseenValues(ChannelRanges& channels, const ChannelRanges& of_a_par
   }
 }
 
-std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& plan,
-                                                const std::vector<ChannelRanges>& extremes) {
-  std::vector<NodePrecision> precisions = plan.precisions;
-  const std::vector<int> producers = FindProducers(graph);
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    if (!IsEightBitLayer(graph, plan, index)) continue;
-    const ValueId operand = graph.nodes[index].inputs[0];
-    const int producer = producers[operand];
-    if (producer >= 0 && graph.nodes[producer].op->has(Trait::kSelfGated) &&
-        HasUnevenChannels(extremes[operand], kWorthFloatFunction)) {
-      precisions[producer] = {DataType::kFloat32};
-    }
-  }
-  return precisions;
-}
-
-std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan, float share,
-                                            std::vector<ChannelRanges>& extremes) {
-  const std::vector<int> producers = FindProducers(graph);
-  std::vector<bool> read_as_integer(graph.values.size());
-  for (const ValueId id : graph.outputs) read_as_integer[id] = plan.io != DataType::kFloat32;
-  std::vector<bool> is_layer;
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    is_layer.push_back(IsEightBitLayer(graph, plan, index));
-    if (!plan.is_integer(index)) continue;
-    for (const ValueId id : Reals(graph, graph.nodes[index].inputs)) read_as_integer[id] = true;
-  }
-  // These need no help.
-  std::vector<bool> in_family(graph.values.size());
-  for (const ChannelFamily& family : FindChannelFamilies(graph, plan, extremes)) {
-    for (const ValueId id : family.values) in_family[id] = true;
-  }
-  const auto wants_factors = [&](const Node& layer, ValueId id, bool is_result) {
-    const Shape& weights = graph.values[layer.inputs[kWeightsSlot]].type.shape;
-    return !in_family[id] &&
-           std::ssize(extremes[id]) ==
-               weights[is_result ? ChannelAxis(layer) : weights.rank() - 1] &&
-           HasUnevenChannels(extremes[id], share);
-  };
-
-  std::vector<NodePrecision> precisions;
-  Editor editor(graph);
-  const auto multiply = [&](ValueId operand, ValueId factors, ValueId result) {
-    editor.Emit(MakeNode(ops::kMul, ops::Arithmetic{}, {operand, factors}, {result}));
-    precisions.push_back({DataType::kFloat32});
-  };
-  std::map<ValueId, ValueId> twins;
-  editor.Rebuild([&](Node& node) {
-    const size_t index = editor.position();
-    if (is_layer[index]) {
-      ValueId& operand = node.inputs[0];
-      const int producer = producers[operand];
-      const bool from_float =
-          producer < 0 ? plan.io == DataType::kFloat32 : !plan.is_integer(producer);
-      if (from_float && wants_factors(node, operand, false)) {
-        if (!twins.contains(operand)) {
-          const auto [twin, ones] = AddScaledTwin(graph, operand, extremes);
-          multiply(operand, ones, twins[operand] = twin);
-        }
-        operand = twins[operand];
-      }
-    }
-    editor.Append(node);
-    precisions.push_back(plan.precisions[index]);
-    if (is_layer[index] && !read_as_integer[node.outputs[0]] &&
-        wants_factors(node, node.outputs[0], true)) {
-      const auto [twin, ones] = AddScaledTwin(graph, node.outputs[0], extremes);
-      editor.Redirect(node.outputs[0], twin);
-      editor.Producer(twin)->name = NodeName(graph, node);
-      multiply(twin, ones, node.outputs[0]);
-    }
-    return true;
-  });
-  return precisions;
-}
-
-bool Equalize(Graph& graph, const Plan& plan, std::vector<ChannelRanges>& extremes) {
+void Equalize(Graph& graph, const Plan& plan, std::vector<ChannelRanges>& extremes) {
   Equalizer equalizer(graph, plan, extremes);
-  bool changed = false;
-  for (const ChannelFamily& family : FindChannelFamilies(graph, plan, extremes)) {
-    changed = equalizer.Balance(family) || changed;
-  }
+  for (const ChannelFamily& family : FindChannelFamilies(graph, plan, extremes))
+    equalizer.Balance(family);
   extremes.resize(graph.values.size());
-  return changed;
 }
 
 }  // namespace octavo::quantize

@@ -17,19 +17,11 @@ namespace octavo::quantize {
 // a part of the samples.
 void AllowForUnseenValues(ChannelRanges& channels, const ChannelRanges& of_a_part);
 
-// Factors do not pass through a GELU. Where a few of its channels dwarf the rest, these precisions
-// leave it in float, which makes a border.
-std::vector<NodePrecision> FloatUnevenFunctions(const Graph& graph, const Plan& plan,
-                                                const std::vector<ChannelRanges>& extremes);
+// Whether even channels would cut the noise of rounding to this share.
+bool HasUnevenChannels(const ChannelRanges& channels, float share);
 
-// Where a float node borders on a layer, and even channels would cut the noise between them to
-// `share` of it, adds a float MUL by ones for Equalize to work with. Returns the precisions for the
-// new list of nodes.
-std::vector<NodePrecision> AddBorderFactors(Graph& graph, const Plan& plan, float share,
-                                            std::vector<ChannelRanges>& extremes);
-
-// Returns whether anything changed. The function stays the same, but that a channel enlarged by f
+// The function stays the same, but that a channel enlarged by f
 // meets a ReLU6 at 6 / f. That lies beyond its extremes, where the tensor's range clips anyway.
-bool Equalize(Graph& graph, const Plan& plan, std::vector<ChannelRanges>& extremes);
+void Equalize(Graph& graph, const Plan& plan, std::vector<ChannelRanges>& extremes);
 
 }  // namespace octavo::quantize

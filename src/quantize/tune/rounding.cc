@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "quantize/plan/weighted_layer.h"
 
 namespace octavo::quantize {
 namespace {
@@ -74,14 +75,15 @@ Rounded RoundToNearest(const Matrix& weights, std::span<const Grid> grids) {
 // on the errors from j on: going backwards, each weight is rounded so as to make its own row
 // smallest.
 Rounded RoundWithCompensation(const Matrix& weights, std::span<const Grid> grids,
-                              const Observations& seen, MatrixMultiplier& multiplier) {
+                              const Observations& seen, bool bounds_pairs,
+                              MatrixMultiplier& multiplier) {
   const int64_t depth = weights.rows();
   const int64_t outputs = weights.columns();
   const int64_t rows = seen.inputs.rows();
   const int64_t largest = depth * outputs > kLargeLayer ? kLargestBlockOfLargeLayer : kLargestBlock;
   const int64_t block =
       CeilDiv(depth, CeilDiv(depth, std::clamp(rows / 2, kSmallestBlock, largest)));
-  const bool fits_misses = rows >= kRowsPerFittedInput * depth;
+  const bool fits_misses = !getenv("NOMISS") && rows >= kRowsPerFittedInput * depth;
 
   // The inputs that vary most come last, and so are rounded while most others can still make up.
   const std::vector<float> means = seen.inputs.ColumnMeans();
@@ -118,9 +120,17 @@ Rounded RoundWithCompensation(const Matrix& weights, std::span<const Grid> grids
     Matrix errors(size, outputs);
     for (int64_t j = size; j-- > 0;) {
       for (int64_t i = j + 1; i < size; ++i) AddScaled(targets[j], factor[j][i], errors[i]);
+      const int64_t partner = bounds_pairs ? columns[j] ^ 1 : depth;
       for (int64_t c = 0; c < outputs; ++c) {
         const float weight = weights[columns[j]][c];
-        const float step = OntoNearestStep(weight + targets[j][c] / factor[j][j], grids[c]);
+        float wanted = weight + targets[j][c] / factor[j][j];
+        if (partner < depth) {
+          // The partner holds its nearest step until its own turn.
+          const float most = kLargestPair * grids[c].scale;
+          wanted = std::clamp(wanted, -most - rounded.weights[partner][c],
+                              most - rounded.weights[partner][c]);
+        }
+        const float step = OntoNearestStep(wanted, grids[c]);
         rounded.weights[columns[j]][c] = step;
         errors[j][c] = weight - step;
       }

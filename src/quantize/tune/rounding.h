@@ -29,9 +29,10 @@ Rounded RoundToNearest(const Matrix& weights, std::span<const Grid> grids);
 
 // Rounds the weights one input after another, and moves those still to come so as to cancel the
 // error so far, as GPTQ (Frantar et al., 2022) does. With enough rows, they also cancel what they
-// can of the misses.
+// can of the misses. With `bounds_pairs`, rows 2k and 2k + 1 sum to within kLargestPair steps.
 Rounded RoundWithCompensation(const Matrix& weights, std::span<const Grid> grids,
-                              const Observations& seen, MatrixMultiplier& multiplier);
+                              const Observations& seen, bool bounds_pairs,
+                              MatrixMultiplier& multiplier);
 
 // Sets the shifts so that the mean error is zero.
 void CorrectBias(Rounded& rounded, const Matrix& weights, const Observations& seen);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "graph/excerpt.h"
+
 namespace octavo::quantize {
 
 Stepper::Stepper(const Graph& graph, std::span<const Sample* const> samples, RunOptions options)
@@ -22,15 +24,17 @@ Stepper::Stepper(const Graph& graph, std::span<const Sample* const> samples, Run
 }
 
 void Stepper::AdvanceTo(size_t end) {
-  Graph part{.values = graph_.values};
-  for (const auto& [id, tensor] : live_[0]) part.inputs.push_back(id);
+  std::vector<ValueId> sources;
+  for (const auto& [id, tensor] : live_[0]) sources.push_back(id);
+  std::vector<int> nodes;
+  std::vector<ValueId> kept;
   for (; next_ < end; ++next_) {
-    part.nodes.push_back(graph_.nodes[next_]);
-    for (const ValueId id : part.nodes.back().outputs) {
-      if (needed_until_[id] > end) part.outputs.push_back(id);
+    nodes.push_back(static_cast<int>(next_));
+    for (const ValueId id : graph_.nodes[next_].outputs) {
+      if (needed_until_[id] > end) kept.push_back(id);
     }
   }
-  if (part.outputs.empty()) return;
+  if (kept.empty()) return;
 
   const auto inputs = [&](size_t sample) {
     std::vector<TensorView> views;
@@ -39,12 +43,12 @@ void Stepper::AdvanceTo(size_t end) {
   };
   const auto keep = [&](size_t sample, size_t /*worker*/, std::span<const TensorView> results) {
     for (size_t slot = 0; slot < results.size(); ++slot) {
-      live_[sample].emplace(part.outputs[slot], results[slot]);
+      live_[sample].emplace(kept[slot], results[slot]);
     }
     std::erase_if(live_[sample],
                   [&](const auto& live) { return needed_until_[live.first] <= end; });
   };
-  SampleRunner(part, options_).Run(live_.size(), inputs, keep);
+  SampleRunner(Excerpt(graph_, nodes, sources, kept), options_).Run(live_.size(), inputs, keep);
 }
 
 }  // namespace octavo::quantize

@@ -7,10 +7,13 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/format.h"
+#include "base/spelling.h"
 #include "graph/editor.h"
 #include "ops/kinds.h"
 #include "passes/fuse.h"
 #include "passes/specialize.h"
+#include "quantize/budget.h"
 #include "quantize/measure/trace.h"
 #include "quantize/plan/weighted_layer.h"
 #include "quantize/rewrite.h"
@@ -21,9 +24,14 @@
 namespace octavo::quantize {
 namespace {
 
-// The samples' tensors in both models, which take about three times the largest one.
-constexpr uint64_t kTuningBytes = 512 << 20;
+// The samples' tensors in both models take about three times the largest one.
 constexpr uint64_t kLiveTensors = 3;
+
+// The fitting samples that memory allows, and then a third as many that are held out.
+struct TuningSamples {
+  std::vector<const Sample*> all;
+  size_t fitting = 0;
+};
 
 // How many patches a layer is fitted to: more for more inputs, within bounds on time and memory.
 int64_t PatchesToFit(const Patches& patches) {
@@ -39,9 +47,10 @@ int64_t PatchesToFit(const Patches& patches) {
 
 class Tuner {
  public:
-  Tuner(const Draft& draft, const TuningSamples& samples, const QuantizeOptions& options)
+  Tuner(const Draft& draft, const TuningSamples& samples, const Recipe& options)
       : draft_(draft),
         samples_(samples),
+        readers_(CountReaders(draft.graph)),
         parameters_(WithFloatIo(EncodeDraft(draft)).parameters),
         integer_(Rewrite(draft.graph, parameters_)),
         exact_run_(draft.graph, samples.all, options.run),
@@ -54,7 +63,8 @@ class Tuner {
     while (!IsLayer(integer_.nodes[twin_])) ++twin_;
     const Node& node = draft_.graph.nodes[index];
     TunedLayer layer;
-    if (draft_.plan.is_integer(index) && !draft_.graph.values[node.inputs[0]].is_constant()) {
+    if (draft_.plan.is_integer(index) && !draft_.graph.values[node.inputs[0]].is_constant() &&
+        (readers_[node.inputs[kWeightsSlot]] == 1 || draft_.plan.is_early)) {
       exact_run_.AdvanceTo(index);
       integer_run_.AdvanceTo(twin_);
       layer = Fit(index);
@@ -156,7 +166,9 @@ class Tuner {
       plain_error += SquaredError(nearest, weights, unseen, multiplier_);
       propose(0, std::move(nearest));
       if (draft_.plan.four_bit[index] && draft_.plan.per_channel) NarrowGrids(weights, seen, grids);
-      propose(1, RoundWithCompensation(weights, grids, seen, multiplier_));
+      propose(1, RoundWithCompensation(weights, grids, seen,
+                                       WeightFormatOf(node, draft_.plan, index, {}).bounds_pairs,
+                                       multiplier_));
     }
     const size_t best = errors[1] < errors[0] ? 1 : 0;
     return errors[best] < plain_error ? std::move(candidates[best]) : TunedLayer{};
@@ -171,21 +183,22 @@ class Tuner {
           constants.Add(ConstantOf(draft_.graph.values[node.inputs[slot]].type.shape,
                                    slot == kBiasSlot ? layer.bias : layer.weights));
     }
-    const WeightFormat format{draft_.plan.four_bit[index], draft_.plan.per_channel, layer.grids};
+    const WeightFormat format = WeightFormatOf(node, draft_.plan, index, layer.grids);
     const WeightedLayer::Encodings encodings =
         WeightedLayer(constants, node, parameters_.operands[index][0], format)
-            .Finish(parameters_.values[node.outputs[0]].quantization.scale());
+            .Finish(parameters_.values[node.outputs[0]]);
     for (const size_t slot : {kWeightsSlot, kBiasSlot}) {
       const Encoding& encoding = slot == kBiasSlot ? encodings.bias : encodings.weights;
       const Value& real = constants.values[node.inputs[slot]];
       integer_.nodes[twin_].inputs[slot] =
           integer_.Add({.type = {encoding.dtype, real.type.shape, encoding.quantization},
-                        .data = Encode(real, encoding)});
+                        .data = encoding == Encoding() ? real.data : Encode(real, encoding)});
     }
   }
 
   const Draft& draft_;
   const TuningSamples& samples_;
+  std::vector<int> readers_;
   Parameters parameters_;
   Graph integer_;
   // The node of `integer_` that is being tuned.
@@ -196,20 +209,19 @@ class Tuner {
   std::mt19937_64 random_;
 };
 
-}  // namespace
-
-TuningSamples ChooseTuningSamples(const Draft& draft, uint64_t max_memory) {
-  const Graph sized = Specialize(draft.graph, ViewsOfSample(draft.samples[0]), max_memory);
+TuningSamples ChooseTuningSamples(const Draft& draft, const RunOptions& run) {
+  const Graph sized = Specialize(draft.graph, ViewsOfSample(draft.samples[0]), run.max_memory);
   uint64_t largest = 1;
   for (const Node& node : sized.nodes) {
     for (const ValueId id : Activations(sized, node.inputs)) {
       largest = std::max<uint64_t>(largest, EstimatedBytes(sized.values[id]));
     }
   }
-  const size_t affordable = std::min(kTuningBytes, max_memory) / (kLiveTensors * largest);
-  const size_t held_out = std::min(draft.held_out, affordable / 4);
+  // One of each kind may go past the budget, but not past the limit.
+  if (2 * kLiveTensors * largest > run.max_memory) return {};
+  const size_t affordable = std::max<size_t>(Budget(run).tensors / (kLiveTensors * largest), 2);
+  const size_t held_out = std::clamp<size_t>(affordable / 4, 1, draft.held_out);
   TuningSamples chosen{.fitting = std::min(draft.fitting_samples().size(), affordable - held_out)};
-  if (held_out == 0) return {};
   for (const Sample& sample : draft.fitting_samples().first(chosen.fitting))
     chosen.all.push_back(&sample);
   for (const Sample& sample : draft.held_out_samples().first(held_out))
@@ -217,19 +229,28 @@ TuningSamples ChooseTuningSamples(const Draft& draft, uint64_t max_memory) {
   return chosen;
 }
 
-void TuneLayers(Draft& draft, const QuantizeOptions& options) {
-  const TuningSamples samples = ChooseTuningSamples(draft, options.run.max_memory);
-  if (samples.all.empty()) return;
+}  // namespace
+
+std::vector<TunedLayer> TuneLayers(Draft& draft, const Recipe& recipe) {
   const std::vector<Node>& nodes = draft.graph.nodes;
-  draft.layers.assign(nodes.size(), {});
-  Tuner tuner(draft, samples, options);
+  std::vector<TunedLayer> layers(nodes.size());
+  const TuningSamples samples = ChooseTuningSamples(draft, recipe.run);
+  if (samples.all.empty()) {
+    const std::string warning = Format(
+        "weights are rounded to the nearest step, since the tensors of two samples exceed {}",
+        OptionName("max_memory"));
+    if (std::ranges::count(draft.warnings, warning) == 0) draft.warnings.push_back(warning);
+    return layers;
+  }
+  Tuner tuner(draft, samples, recipe);
   const int64_t total = std::ranges::count_if(nodes, IsLayer);
   int64_t done = 0;
   for (size_t index = 0; index < nodes.size(); ++index) {
     if (!IsLayer(nodes[index])) continue;
-    draft.layers[index] = tuner.Tune(index);
-    if (options.progress) options.progress("rounding", ++done, total);
+    layers[index] = tuner.Tune(index);
+    if (recipe.progress) recipe.progress("rounding", ++done, total);
   }
+  return layers;
 }
 
 }  // namespace octavo::quantize

@@ -10,6 +10,12 @@
 namespace octavo::train {
 namespace {
 
+using gradients::Frame;
+using gradients::Make;
+using gradients::Operation;
+using gradients::Rule;
+using gradients::Site;
+
 // Rounding counts as the identity, for the input and for the step alike.
 class LearnedStepRule : public Operation {
  public:
@@ -147,6 +153,6 @@ constexpr auto kRewriteRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> RewriteRules() { return kRewriteRules; }
+std::span<const gradients::Rule> RewriteRules() { return kRewriteRules; }
 
 }  // namespace octavo::train

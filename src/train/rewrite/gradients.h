@@ -2,11 +2,11 @@
 
 #include <span>
 
-#include "train/operation.h"
+#include "gradients/operation.h"
 
 namespace octavo::train {
 
 // For the operators of operators.h, and FakeQuantWithMinMaxVars.
-std::span<const Rule> RewriteRules();
+std::span<const gradients::Rule> RewriteRules();
 
 }  // namespace octavo::train

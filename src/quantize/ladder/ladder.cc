@@ -1,0 +1,205 @@
+#include "quantize/ladder/ladder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "ops/kinds.h"
+
+namespace octavo::quantize {
+namespace {
+
+constexpr size_t kMostOtherSamples = 64;
+// For the aim, the model may get slower until it has lost this share of its lead over float.
+const double kSpareLead = getenv("LEAD") ? atof(getenv("LEAD")) : 0.25;
+// Effort::kBest goes on until it has gained so many dB, or the time has grown by this share.
+constexpr double kBestGain = 4;
+constexpr double kBestTime = 0.15;
+// In dB. Gradients foretell the noise to about this, and tuning gains about as much.
+constexpr double kDoubt = 3;
+// The search goes to the top after so many trials that fall short.
+constexpr int kMostBoldTrials = 3;
+// For a goal that the user has set, it then looks for a lower step that suffices, in as many trials
+// as these cycles of the float model pay for.
+constexpr double kBisectingCycles = 2e10;
+constexpr Bounds<double> kBisectingTrials{2, 10};
+
+double Lowered(double harm, double decibels) { return harm * std::pow(10, -decibels / 10); }
+
+// The nodes that no pattern names.
+std::vector<bool> FindUnnamedNodes(const Graph& graph, const Recipe& recipe) {
+  std::vector<bool> unnamed(graph.nodes.size(), true);
+  for (size_t index = 0; index < unnamed.size(); ++index) {
+    for (const LayerPrecision& rule : recipe.precisions) {
+      if (MatchesNode(graph, graph.nodes[index], rule.pattern)) unnamed[index] = false;
+    }
+  }
+  return unnamed;
+}
+
+NodePrecision AtRung(NodePrecision own, Precision rung) {
+  return rung == Precision::kInt8 ? NodePrecision{own.activations}
+                                  : ToNodePrecision(rung, ActivationType::kInt8);
+}
+
+}  // namespace
+
+Ladder::Ladder(Draft& draft, const Examination& held_out, const Recipe& recipe)
+    : draft_(draft), held_out_(held_out), recipe_(recipe), goal_(recipe) {}
+
+void Ladder::PlanSteps(const Fidelity& fidelity) {
+  start_ = draft_.plan;
+  const Costs costs(draft_, recipe_.run.max_memory);
+  steps_ = PlanAscent(
+      draft_, FindUnnamedNodes(draft_.graph, recipe_),
+      MeasureNoiseSources(draft_, goal_.Tolerances(fidelity, held_out_.samples()), recipe_), costs);
+  float_cycles_ = costs.FloatCycles();
+  if (getenv("DEBUG")) {
+    for (size_t i = 0; i < steps_.size() && i < static_cast<size_t>(atoi(getenv("DEBUG"))); ++i) {
+      fprintf(stderr, "  %zu harm %.1f dB gain %.2f", i, 10 * log10(steps_[i].harm),
+              costs.FloatCycles() / steps_[i].cycles);
+      for (auto [n, r] : steps_[i].raised)
+        fprintf(stderr, " %s:%zu=%d", NodeName(draft_.graph, draft_.graph.nodes[n]).c_str(), n,
+                (int)r);
+      fprintf(stderr, "\n");
+    }
+  }
+}
+
+bool Ladder::GoTo(size_t step, Precision highest) {
+  std::vector<NodePrecision> precisions = start_.precisions;
+  bool held = false;
+  for (const AscentStep& taken : std::span(steps_).first(step + 1)) {
+    for (const auto& [node, rung] : taken.raised) {
+      const bool holds = rung > highest && SumsProducts(draft_.graph.nodes[node]);
+      precisions[node] = AtRung(precisions[node], !holds                        ? rung
+                                                  : start_.target->allows_int16 ? highest
+                                                                                : Precision::kInt8);
+      held = held || holds;
+    }
+  }
+  draft_.plan = Replanned(draft_.graph, start_, std::move(precisions));
+  if (getenv("DEBUG"))
+    fprintf(stderr, "goto %zu of %zu predicted %.1f from %.1f gain %.2f from %.2f\n", step,
+            steps_.size(), 10 * log10(steps_[step].harm), 10 * log10(steps_[0].harm),
+            float_cycles_ / steps_[step].cycles, float_cycles_ / steps_[0].cycles);
+  return held;
+}
+
+size_t Ladder::FirstStepWith(double harm) const {
+  size_t step = 0;
+  while (step + 1 < steps_.size() && steps_[step].harm > harm) ++step;
+  return step;
+}
+
+size_t Ladder::LastStepWithin(double cycles) const {
+  size_t step = 0;
+  while (step + 1 < steps_.size() && steps_[step + 1].cycles <= cycles) ++step;
+  return step;
+}
+
+size_t Ladder::ForetoldStep() const {
+  const size_t cheap =
+      std::min(FirstStepWith(forecast_->wanted), LastStepWithin(forecast_->cycles));
+  // A floor that no step seems to reach is left to the search.
+  const size_t needed = FirstStepWith(forecast_->needed);
+  return steps_[needed].harm > forecast_->needed ? cheap : std::max(needed, cheap);
+}
+
+bool Ladder::Anticipate(const Fidelity& untuned) {
+  const double floor = goal_.FloorShortfall(untuned);
+  const double aim = goal_.AimShortfall(untuned);
+  const bool is_best = recipe_.effort == Effort::kBest && goal_.aim;
+  if (getenv("DEBUG")) fprintf(stderr, "untuned floor %.1f aim %.1f\n", floor, aim);
+  // Tuning gains too much on int4 weights to foretell.
+  if (!goal_.raises || recipe_.weights == WeightType::kInt4) return false;
+  if (floor < kDoubt && aim < kDoubt / 2 && !is_best) return false;
+  PlanSteps(untuned);
+  const AscentStep& first = steps_[0];
+  // The harm that just meets the harder of floor and aim. Tuning makes nothing worse.
+  const double bearable = std::max(1.0, Lowered(first.harm, std::max(floor, aim)));
+  // A goal that the user has set is approached from below.
+  const double doubt = goal_.aim ? 0 : kDoubt;
+  forecast_ = {Lowered(bearable, std::min(floor - aim, 0.0) - doubt),
+               goal_.aim ? bearable : INFINITY,
+               first.cycles + kSpareLead * std::max(float_cycles_ - first.cycles, 0.0)};
+  if (is_best) {
+    const AscentStep& usual = steps_[ForetoldStep()];
+    forecast_->wanted = Lowered(usual.harm, kBestGain);
+    forecast_->cycles = (1 + kBestTime) * usual.cycles;
+  }
+  const size_t step = ForetoldStep();
+  wants_floats_ =
+      GoTo(step, Precision::kInt16) || (goal_.aim && steps_.back().harm > forecast_->needed);
+  return step > 0;
+}
+
+bool Ladder::AnticipateFloats(const Fidelity& untuned) {
+  if (!wants_floats_) return false;
+  PlanSteps(untuned);
+  const size_t step = ForetoldStep();
+  GoTo(step);
+  return step > 0;
+}
+
+Ladder::Standing Ladder::Measure() {
+  if (recipe_.progress) recipe_.progress("raising layers", ++trials_, 0);
+  const Graph integer = IntegerGraph(draft_);
+  latest_ = held_out_.Grade(integer).fidelity;
+  const Standing standing{goal_.FloorShortfall(*latest_), goal_.HasAgreement(*latest_)};
+  if (getenv("DEBUG"))
+    fprintf(stderr, "measure floor %.1f aim %.1f\n", standing.shortfall,
+            goal_.AimShortfall(*latest_));
+  const bool is_clear = standing.shortfall < -2 * kDoubt && !goal_.agreement;
+  if (!standing.suffices() || is_clear || draft_.held_out == 0) return standing;
+  if (!others_) {
+    const std::span<const Sample> fitting = draft_.fitting_samples();
+    others_.emplace(draft_.graph, fitting.first(std::min(fitting.size(), kMostOtherSamples)),
+                    recipe_.run);
+  }
+  const Fidelity other = others_->Grade(integer).fidelity;
+  return {std::max(standing.shortfall, goal_.FloorShortfall(other)), goal_.HasAgreement(other)};
+}
+
+void Ladder::Climb(FunctionRef<void()> tune) {
+  if (!goal_.raises) return;
+  Standing standing = Measure();
+  if (standing.suffices()) return;
+  PlanSteps(*latest_);
+  const auto try_out = [&](size_t step) {
+    GoTo(step);
+    tune();
+    return Measure();
+  };
+  size_t too_few = 0;
+  size_t enough = 0;
+  for (int trial = 0; !standing.suffices(); ++trial) {
+    if (enough + 1 == steps_.size()) {
+      if (GoTo(enough, Precision::kInt16)) tune();
+      return;
+    }
+    too_few = enough;
+    const double lacking = std::max(standing.shortfall + 1, standing.agrees ? 0 : kDoubt);
+    const double harm =
+        trial < kMostBoldTrials ? Lowered(steps_[too_few].harm, lacking * (1 << trial)) : 0;
+    enough = std::max(too_few + 1, FirstStepWith(harm));
+    standing = try_out(enough);
+  }
+  if (goal_.aim) return;
+
+  std::vector<TunedLayer> layers = draft_.layers;
+  const double cycles = float_cycles_ * static_cast<double>(draft_.samples.size());
+  for (auto left = static_cast<int>(std::clamp(kBisectingCycles / cycles, kBisectingTrials.lowest,
+                                               kBisectingTrials.highest));
+       left > 0 && enough - too_few > 1; --left) {
+    const size_t middle = std::midpoint(too_few, enough);
+    const bool suffices = try_out(middle).suffices();
+    (suffices ? enough : too_few) = middle;
+    if (suffices) layers = draft_.layers;
+  }
+  GoTo(enough);
+  draft_.layers = std::move(layers);
+}
+
+}  // namespace octavo::quantize
