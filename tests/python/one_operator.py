@@ -16,6 +16,8 @@ class Tensor:
     zero_point: int = 0
     constant: bool = False
     state: bool = False
+    axis: int = 0
+    four_bit: bool = False
 
     def result(self):
         return result(self.values.dtype, self.scale, self.zero_point)
@@ -52,7 +54,9 @@ class Operator:
             name = f"t{len(builder.graph.tensors)}"
             scaling = {"scale": tensor.scale, "zero_point": int(tensor.zero_point)}
             if tensor.constant:
-                return builder.constant(name, tensor.values, **scaling)
+                return builder.constant(
+                    name, tensor.values, tensor.four_bit, axis=tensor.axis, **scaling
+                )
             make = builder.tensor if tensor.state else make
             index = make(name, tensor.values.shape, tensor.values.dtype, **scaling)
             builder.graph.tensors[index].isVariable = tensor.state

@@ -52,8 +52,12 @@ class Builder:
         self.graph.inputs.append(self.tensor(*description, **details))
         return self.graph.inputs[-1]
 
-    def constant(self, name, array, **details):
+    def constant(self, name, array, four_bit=False, **details):
         index = self.tensor(name, array.shape, array.dtype, **details)
+        if four_bit:
+            self.graph.tensors[index].type = schema.TensorType.INT4
+            codes = np.append(array, [0] * (array.size % 2)).astype(np.int8).view(np.uint8)
+            array = codes[::2] & 15 | codes[1::2] << 4
         self.graph.tensors[index].buffer = len(self.model.buffers)
         self.model.buffers.append(schema.BufferT())
         self.model.buffers[-1].data = np.frombuffer(array.tobytes(), np.uint8)
