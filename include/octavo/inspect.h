@@ -81,4 +81,8 @@ struct TargetReport {
 // or of the main graph.
 OCTAVO_API Inspection Inspect(const Model& model, std::string_view signature = {});
 
+// What would not load, or would fall back, in the target's runtime with its default options. For a
+// model that was made in memory, this is about the file that it would be saved as.
+OCTAVO_API TargetReport InspectFor(const Model& model, Target target);
+
 }  // namespace octavo

@@ -38,8 +38,9 @@ class OCTAVO_API Model {
   // The model as a .tflite file, or as ONNX if it was made for ONNX Runtime. What Save would return
   // is added to `warnings`.
   std::vector<std::byte> ToBytes(std::vector<std::string>* warnings = nullptr) const;
-  // The extension chooses the format. The file is written whole or not at all. Returns a warning
-  // for each thing that the format changes, such as the rule by which integer nodes round.
+  // The extension chooses the format, and .cc gives a .tflite file as a C array with a header. The
+  // file is written whole or not at all. Returns a warning for each thing that the format changes,
+  // such as the rule by which integer nodes round.
   std::vector<std::string> Save(const std::filesystem::path& path) const;
 
  private:

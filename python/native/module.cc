@@ -186,7 +186,7 @@ void BindModel(nb::module_& module) {
           "signatures", [](const LoadedModel& self) { return Texts(self.model().signatures()); },
           "The names of the entry points, if the file has any.")
       .def("save", &SaveWithWarnings, "path"_a,
-           "Writes a .tflite or an .onnx file, whole or not at all.")
+           "Writes a .tflite or an .onnx file, or a C array for .cc, whole or not at all.")
       .def("to_bytes", &ToBytesWithWarnings,
            "The model as a .tflite file, or as ONNX if it was made for ONNX Runtime.");
 }
@@ -350,8 +350,9 @@ void BindFunctions(nb::module_& module) {
   module.def("compare", CompareModels, "original"_a, "quantized"_a, "data"_a, "preparation"_a,
              "run"_a, "layer_samples"_a.none(), "paths"_a, "page"_a.none());
   module.def("bench", BenchModel);
-  module.def("inspect", [](const LoadedModel& source, const std::string& signature) {
-    return summary::ToJson(Inspect(source.model(), signature), source.FileBytes());
+  module.def("inspect", [](const LoadedModel& source, const std::string& signature, Target target) {
+    return summary::ToJson(Inspect(source.model(), signature), source.FileBytes(),
+                           InspectFor(source.model(), target));
   });
 }
 

@@ -380,10 +380,18 @@ def bench(
     return report
 
 
-def inspect(model: Model | Path | bytes, *, signature: str | None = None) -> dict[str, Any]:
-    """Describes a model, even one that cannot run. Returns what `octavo inspect --json` prints."""
+def inspect(
+    model: Model | Path | bytes, *, signature: str | None = None, target: _Target = "default"
+) -> dict[str, Any]:
+    """Describes a model, even one that cannot run. Returns what `octavo inspect --json` prints.
+
+    With a `target`, that has what would not load or would fall back there, and for "micro" the
+    flash and arena bytes.
+    """
     source, _ = _open(model, None, None, None)
-    return _parse(_native.inspect(source, signature or ""))
+    return _parse(
+        _native.inspect(source, signature or "", _choose("target", _native.Target, target))
+    )
 
 
 def _open(

@@ -9,12 +9,15 @@
 #include "octavo/evaluate.h"
 #include "octavo/inspect.h"
 #include "passes/module/inspection.h"
+#include "quantize/targets/shipping.h"
 
 namespace octavo {
 
 Inspection Inspect(const Model& model, std::string_view signature) {
   return InspectModule(ModelAccess::Unwrap(model), signature);
 }
+
+TargetReport InspectFor(const Model& model, Target target) { return ExamineFor(target, model); }
 
 Evaluation Evaluate(Session& session, Dataset& data, const EvaluateOptions& options) {
   return EvaluateEach(session, data, options, [](const std::vector<int64_t>&) {});

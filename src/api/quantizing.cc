@@ -86,11 +86,11 @@ QuantizeResult Quantize(const Model& model, SampleStream& samples, const Quantiz
 }
 
 ConvertResult Convert(const Model& model, const ConvertOptions& options) {
-  return ConvertMainGraph(model, options);
+  return ConvertMainGraph(FormFor(options.target, model), options);
 }
 
 ConvertResult Convert(const Model& model, SampleStream& samples, const ConvertOptions& options) {
-  return ConvertMainGraph(model, samples, options);
+  return ConvertMainGraph(FormFor(options.target, model), samples, options);
 }
 
 std::vector<std::string> Export(const Model& model, const std::filesystem::path& path) {

@@ -50,7 +50,7 @@ FinetuneResult Finetune(const Model& model, Dataset& samples, const FinetuneOpti
   ruled.quantize = quantize::WithTargetRules(options.quantize);
   ruled.quantize.format = ruled.format = ruled.quantize.format.value_or(options.format);
   FinetuneResult result = RunFinetuning(model, samples, ruled);
-  result.model = FinishFor(ruled.quantize.target, result.model);
+  FinishFor(ruled.quantize.target, result);
   return result;
 }
 

@@ -17,7 +17,9 @@ void AddModel(Command& command, Arguments& arguments) {
 }
 
 void AddModelOutput(Command& command, Arguments& arguments) {
-  command.Path("-o,--output", "OUT", "The .tflite or .onnx file to write", arguments.output)
+  command
+      .Path("-o,--output", "OUT", "The .tflite or .onnx file to write, or .cc for a C array",
+            arguments.output)
       .Required();
   command.Text("--signature", "NAME", "Keep only this entry point, with its names and order",
                [&](const std::string& name) { arguments.selection.signature = name; });

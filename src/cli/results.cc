@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/function_ref.h"
 #include "data/text.h"
+#include "formats/c_array.h"
 #include "formats/rounding_change.h"
 #include "formats/saving.h"
 #include "model/model_access.h"
@@ -47,11 +48,21 @@ Model LoadForWriting(const Arguments& arguments) {
   CheckOutput(arguments, [&] {
     format = FormatOf(arguments.output);
     RequireFormat(arguments.target, format);
+    if (IsCArray(arguments.output)) RequireReplaceableHeader(arguments.output);
   });
   Model model = Model::Load(arguments.model).WithSignature(arguments.selection.signature);
   const Module& module = ModelAccess::Unwrap(model);
   InContext(module.source, [&] { RequireFit(module, format); });
   return model;
+}
+
+Model ReadSaved(const Model& model, const Arguments& arguments) {
+  return IsCArray(arguments.output) ? Model::FromBytes(model.ToBytes(), arguments.output.string())
+                                    : Model::Load(arguments.output);
+}
+
+uint64_t SavedBytes(const Model& model, const Arguments& arguments) {
+  return IsCArray(arguments.output) ? model.ToBytes().size() : fs::file_size(arguments.output);
 }
 
 void SaveQuantized(const Model& model, const Arguments& arguments,

@@ -31,6 +31,10 @@ void CheckOutputPath(const Arguments& arguments, std::string_view extension);
 // The same for an output that is a model, made from the one that this returns.
 Model LoadForWriting(const Arguments& arguments);
 
+// The model as its users will get it from the output, and the size of that file or array.
+Model ReadSaved(const Model& model, const Arguments& arguments);
+uint64_t SavedBytes(const Model& model, const Arguments& arguments);
+
 // Adds the writer's warnings. The rounding rule needs none: the model has never had another for the
 // user, and the command's figures are those of the file.
 void SaveQuantized(const Model& model, const Arguments& arguments,

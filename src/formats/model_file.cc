@@ -25,6 +25,7 @@ Module ReadModel(const SharedBytes& file, const ExternalFiles& external) {
                             : graphdef::Read(file);
   module.source_bytes += file.size();
   module.format = is_onnx ? FileFormat::kOnnx : FileFormat::kTflite;
+  module.is_frozen_graph = !is_tflite && !is_onnx;
   Validate(module);
   return module;
 }

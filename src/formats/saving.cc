@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/c_array.h"
 #include "formats/onnx/write/writer.h"
 #include "formats/tflite/integer_rules.h"
 #include "formats/tflite/writer.h"
@@ -31,9 +32,10 @@ void RequireFormat(Target target, FileFormat format) {
 }
 
 FileFormat FormatOf(const std::filesystem::path& path) {
-  if (strcasecmp(path.extension().c_str(), ".tflite") == 0) return FileFormat::kTflite;
+  if (strcasecmp(path.extension().c_str(), ".tflite") == 0 || IsCArray(path))
+    return FileFormat::kTflite;
   if (strcasecmp(path.extension().c_str(), ".onnx") == 0) return FileFormat::kOnnx;
-  Fail("the extension chooses the format, and must be .tflite or .onnx");
+  Fail("the extension chooses the format, and must be .tflite or .onnx, or .cc for a C array");
 }
 
 void RequireFit(const Module& module, FileFormat format) {
@@ -64,7 +66,9 @@ std::vector<std::string> SaveModel(const Module& module, const std::filesystem::
   std::vector<std::string> warnings;
   const std::vector<std::byte> bytes =
       InContext(module.source, [&] { return WriteModel(module, format, warnings); });
-  InContext(path.string(), [&] { WriteFile(path, bytes); });
+  InContext(path.string(), [&] {
+    IsCArray(path) ? WriteCArray(path, bytes, module.arena_bytes) : WriteFile(path, bytes);
+  });
   return warnings;
 }
 

@@ -18,7 +18,7 @@ std::string_view ToString(Target target);
 std::optional<FileFormat> FormatFor(Target target);
 void RequireFormat(Target target, FileFormat format);
 
-// By the extension, in any letter case. Throws for any other.
+// By the extension, in any letter case. A C array holds a .tflite file. Throws for any other.
 FileFormat FormatOf(const std::filesystem::path& path);
 
 // Throws, naming it, if the model has an operator or a signature that only the other format holds.

@@ -50,10 +50,13 @@ struct Module {
   uint64_t source_bytes = 0;
   // A hash of those files. A module that was made or changed in memory has none.
   std::optional<uint64_t> source_hash;
-  // What it was quantized or converted for. Files do not hold this.
+  // What it was quantized or converted for. Model files hold neither of these.
   Target target = Target::kDefault;
+  // For Target::kMicro, as in Footprint.
+  uint64_t arena_bytes = 0;
   // That of its file, or .tflite for a frozen graph.
   FileFormat format = FileFormat::kTflite;
+  bool is_frozen_graph = false;
 };
 
 }  // namespace octavo

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/spelling.h"
+#include "formats/saving.h"
 #include "graph/bodies.h"
 #include "model/io_layout.h"
 #include "model/model_access.h"
@@ -20,6 +21,7 @@
 #include "quantize/plan/parameters.h"
 #include "quantize/rewrite.h"
 #include "quantize/targets/shipping.h"
+#include "quantize/targets/support.h"
 
 namespace octavo {
 namespace {
@@ -31,26 +33,38 @@ class ConversionJob {
   ConversionJob(const Model& model, const ConvertOptions& options)
       : module_(ModelAccess::Unwrap(model)),
         options_(options),
+        target_(quantize::DescriptionOf(options.target)),
         original_(module_.graphs[0]),
         result_{model} {
     PruneNodes(original_);
     result_.learned_ranges = std::ranges::any_of(original_.nodes, IsFakeQuant);
+    if (target_.needs_integer_io) options_.io = IoType::kInteger;
+    if (!target_.allows_float && !result_.learned_ranges &&
+        !quantize::HasScaledActivations(original_)) {
+      Fail("the model computes in float, and the {} target only in integers. Use {}",
+           ToString(target_.id), OperationName("quantize"));
+    }
   }
 
   // Whether more samples are wanted.
   bool Add(std::span<const TensorView> sample) {
-    if (IsAlreadyQuantized()) return false;
+    if (IsAlreadyQuantized()) {
+      FixShapes(sample);
+      return false;
+    }
     if (!graph_) Start(sample);
     if (result_.calibrated.empty()) return false;
     if (!calibrator_) {
       calibrator_.emplace(*graph_, quantize::ObservedValues(*graph_, plan_), options_.run);
     }
+    quantize::RequireSameSizes(target_, *graph_, sample);
     calibrator_->Add(sample);
     return true;
   }
 
   ConvertResult Finish() {
     if (IsAlreadyQuantized()) {
+      FixShapes({});
       if (options_.io == IoType::kInteger) MakeIoInteger();
       return Result(original_);
     }
@@ -70,7 +84,7 @@ class ConversionJob {
     converted.graphs[0] = std::move(graph);
     converted.as_written.reset();
     result_.model = WithIoLayout(ModelAccess::Wrap(std::move(converted)), options_.io_layout);
-    result_.model = FinishFor(options_.target, result_.model);
+    FinishFor(options_.target, result_);
     return std::move(result_);
   }
 
@@ -81,6 +95,10 @@ class ConversionJob {
       for (const Value& value : graph.values) has_scales |= !value.type.quantization.empty();
     });
     return has_scales;
+  }
+
+  void FixShapes(std::span<const TensorView> sample) {
+    if (target_.needs_fixed_shapes) quantize::FixShapes(original_, sample, options_.run.max_memory);
   }
 
   void MakeIoInteger() {
@@ -103,8 +121,7 @@ class ConversionJob {
       Fail("input {} leaves the model's shapes unknown: give a sample with {}",
            Quoted(original_.values[id].name), OptionName("data"));
     }
-    graph_ = quantize::PrepareFor(quantize::DescriptionOf(options_.target), original_, sample,
-                                  options_.run.max_memory);
+    graph_ = quantize::PrepareFor(target_, original_, sample, options_.run.max_memory);
     if (result_.learned_ranges) {
       plan_ = quantize::MakeLearnedPlan(*graph_, original_, options_.io, options_.target,
                                         result_.warnings);
@@ -139,7 +156,8 @@ class ConversionJob {
   }
 
   const Module& module_;
-  const ConvertOptions& options_;
+  ConvertOptions options_;
+  const quantize::TargetDescription& target_;
   Graph original_;
   ConvertResult result_;
   std::optional<Graph> graph_;
@@ -156,7 +174,8 @@ ConvertResult ConvertMainGraph(const Model& model, const ConvertOptions& options
 
 ConvertResult ConvertMainGraph(const Model& model, SampleStream& samples,
                                const ConvertOptions& options) {
-  ConversionJob job(model, options);
+  ConversionJob job =
+      InContext(ModelAccess::Unwrap(model).source, [&] { return ConversionJob(model, options); });
   FeedSamples(model, samples, options.progress,
               [&](std::span<const TensorView> sample) { return job.Add(sample); });
   return InContext(ModelAccess::Unwrap(model).source, [&] { return job.Finish(); });

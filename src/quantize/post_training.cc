@@ -147,7 +147,8 @@ QuantizeResult FinishQuantizing(const Model& model, Calibrated calibrated, const
         misses);
   });
   QuantizeResult result = ToQuantizeResult(model, work);
-  result.model = FinishFor(recipe.target, WithIoLayout(result.model, recipe.io_layout));
+  result.model = WithIoLayout(result.model, recipe.io_layout);
+  FinishFor(recipe.target, result);
   std::ranges::move(misses, std::back_inserter(result.warnings));
   result.verdict = verdict;
   std::ranges::copy(work.bodies.raised, std::back_inserter(result.verdict.raised));

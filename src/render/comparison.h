@@ -8,6 +8,7 @@
 #include "octavo/compare.h"
 #include "octavo/convert.h"
 #include "octavo/finetune.h"
+#include "octavo/inspect.h"
 #include "octavo/quantize.h"
 
 namespace octavo::summary {
@@ -22,6 +23,7 @@ struct Quantization {
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
   std::optional<MixedPrecision> mixed;
+  TargetReport target;
 };
 
 // What `octavo finetune` did.
@@ -29,6 +31,7 @@ struct Finetuning {
   std::string path;
   uint64_t bytes = 0;
   FinetuneResult result;
+  TargetReport target;
 };
 
 // What `octavo convert` did.
@@ -36,6 +39,7 @@ struct Conversion {
   std::string path;
   uint64_t bytes = 0;
   ConvertResult result;
+  TargetReport target;
 };
 
 }  // namespace octavo::summary

@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
+
+#include "formats/saving.h"
 #include "render/findings.h"
 
 namespace octavo::summary {
@@ -133,6 +136,26 @@ Json SuggestionJson(const report::Suggestion& suggestion) {
   return {{"reason", suggestion.reason}, {"command", suggestion.command}};
 }
 
+Json FindingJson(const TargetFinding& finding) {
+  constexpr std::array kKinds = {"refused", "inexact", "float", "slow"};
+  return {{"kind", kKinds.at(static_cast<size_t>(finding.kind))},
+          {"name", NameOrNull(finding.name)},
+          {"op", NameOrNull(finding.op)},
+          {"reason", finding.reason}};
+}
+
+std::string DumpWith(const TargetReport& report, Json json) {
+  if (report.target == Target::kDefault) return Dump(json);
+  json["target"] = ToString(report.target);
+  json["findings"] = List(report.findings, FindingJson);
+  if (const auto& footprint = report.footprint) {
+    json["flash_bytes"] = footprint->flash_bytes;
+    json["arena_bytes"] = footprint->arena_bytes;
+    json["operators_to_register"] = footprint->operators;
+  }
+  return Dump(json);
+}
+
 }  // namespace
 
 std::string ToJson(const std::vector<Output>& outputs) {
@@ -141,38 +164,40 @@ std::string ToJson(const std::vector<Output>& outputs) {
 
 std::string ToJson(const Quantization& quantization) {
   const Comparison& comparison = quantization.comparison;
-  return Dump({{"path", quantization.path},
-               {"calibration_samples", quantization.calibration_samples},
-               {"float_bytes", quantization.float_bytes},
-               {"quantized_bytes", quantization.quantized_bytes},
-               {"float_seconds", comparison.float_seconds},
-               {"quantized_seconds", comparison.quantized_seconds},
-               {"compared_samples", comparison.samples},
-               {"top1_agreement", OrNull(comparison.agreement)},
-               {"outputs", List(comparison.outputs, NoiseJson)},
-               {"float_layers", List(quantization.float_layers, FloatLayerJson)},
-               {"mixed", quantization.mixed ? MixedJson(*quantization.mixed) : Json()},
-               {"warnings", quantization.warnings}});
+  return DumpWith(quantization.target,
+                  {{"path", quantization.path},
+                   {"calibration_samples", quantization.calibration_samples},
+                   {"float_bytes", quantization.float_bytes},
+                   {"quantized_bytes", quantization.quantized_bytes},
+                   {"float_seconds", comparison.float_seconds},
+                   {"quantized_seconds", comparison.quantized_seconds},
+                   {"compared_samples", comparison.samples},
+                   {"top1_agreement", OrNull(comparison.agreement)},
+                   {"outputs", List(comparison.outputs, NoiseJson)},
+                   {"float_layers", List(quantization.float_layers, FloatLayerJson)},
+                   {"mixed", quantization.mixed ? MixedJson(*quantization.mixed) : Json()},
+                   {"warnings", quantization.warnings}});
 }
 
 std::string ToJson(const Finetuning& finetuning) {
   const FinetuneResult& result = finetuning.result;
-  return Dump({{"path", finetuning.path},
-               {"bytes", finetuning.bytes},
-               {"training_samples", result.training_samples},
-               {"held_out_samples", result.held_out_samples},
-               {"epochs", result.epochs},
-               {"kept_epoch", result.kept_epoch},
-               {"steps", result.steps},
-               {"resumed_steps", result.resumed_steps},
-               {"step_seconds", result.step_seconds},
-               {"learning_rate", result.learning_rate},
-               {"before", HeldOutJson(result.before)},
-               {"after", HeldOutJson(result.after)},
-               {"float_top1", OrNull(result.float_top1)},
-               {"evaluation_graph_top1", OrNull(result.evaluation_graph_top1)},
-               {"float_layers", List(result.float_layers, FloatLayerJson)},
-               {"warnings", result.warnings}});
+  return DumpWith(finetuning.target,
+                  {{"path", finetuning.path},
+                   {"bytes", finetuning.bytes},
+                   {"training_samples", result.training_samples},
+                   {"held_out_samples", result.held_out_samples},
+                   {"epochs", result.epochs},
+                   {"kept_epoch", result.kept_epoch},
+                   {"steps", result.steps},
+                   {"resumed_steps", result.resumed_steps},
+                   {"step_seconds", result.step_seconds},
+                   {"learning_rate", result.learning_rate},
+                   {"before", HeldOutJson(result.before)},
+                   {"after", HeldOutJson(result.after)},
+                   {"float_top1", OrNull(result.float_top1)},
+                   {"evaluation_graph_top1", OrNull(result.evaluation_graph_top1)},
+                   {"float_layers", List(result.float_layers, FloatLayerJson)},
+                   {"warnings", result.warnings}});
 }
 
 std::string ToJson(const FinetuneStatus& status) {
@@ -187,13 +212,13 @@ std::string ToJson(const FinetuneStatus& status) {
 
 std::string ToJson(const Conversion& conversion) {
   const ConvertResult& result = conversion.result;
-  return Dump({{"path", conversion.path},
-               {"bytes", conversion.bytes},
-               {"learned_ranges", result.learned_ranges},
-               {"calibrated", result.calibrated},
-               {"calibration_samples", result.samples},
-               {"float_layers", List(result.float_layers, FloatLayerJson)},
-               {"warnings", result.warnings}});
+  return DumpWith(conversion.target, {{"path", conversion.path},
+                                      {"bytes", conversion.bytes},
+                                      {"learned_ranges", result.learned_ranges},
+                                      {"calibrated", result.calibrated},
+                                      {"calibration_samples", result.samples},
+                                      {"float_layers", List(result.float_layers, FloatLayerJson)},
+                                      {"warnings", result.warnings}});
 }
 
 std::string ToJson(const report::Findings& findings) {
@@ -246,15 +271,15 @@ std::string ToJson(const Benchmark& benchmark) {
                {"warnings", benchmark.warnings}});
 }
 
-std::string ToJson(const Inspection& inspection, uint64_t file_bytes) {
-  return Dump({{"bytes", file_bytes},
-               {"description", inspection.description},
-               {"parameters", inspection.parameters},
-               {"inputs", List(inspection.inputs, TensorJson)},
-               {"outputs", List(inspection.outputs, TensorJson)},
-               {"signatures", List(inspection.signatures, SignatureJson)},
-               {"operators", List(inspection.operators, OperatorJson)},
-               {"layers", List(inspection.layers, LayerJson)}});
+std::string ToJson(const Inspection& inspection, uint64_t file_bytes, const TargetReport& target) {
+  return DumpWith(target, {{"bytes", file_bytes},
+                           {"description", inspection.description},
+                           {"parameters", inspection.parameters},
+                           {"inputs", List(inspection.inputs, TensorJson)},
+                           {"outputs", List(inspection.outputs, TensorJson)},
+                           {"signatures", List(inspection.signatures, SignatureJson)},
+                           {"operators", List(inspection.operators, OperatorJson)},
+                           {"layers", List(inspection.layers, LayerJson)}});
 }
 
 }  // namespace octavo::summary

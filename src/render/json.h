@@ -22,6 +22,6 @@ std::string ToJson(const Conversion& conversion);
 std::string ToJson(const report::Findings& findings);
 std::string ToJson(const Evaluation& evaluation);
 std::string ToJson(const Benchmark& benchmark);
-std::string ToJson(const Inspection& inspection, uint64_t file_bytes);
+std::string ToJson(const Inspection& inspection, uint64_t file_bytes, const TargetReport& target);
 
 }  // namespace octavo::summary

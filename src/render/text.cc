@@ -9,6 +9,7 @@
 #include "data/scores.h"
 #include "render/findings.h"
 #include "render/table.h"
+#include "render/targets.h"
 #include "render/training.h"
 #include "render/wording.h"
 
@@ -133,6 +134,11 @@ std::string LeftInFloat(const std::vector<FloatLayer>& layers) {
   return Section("Left in float", table, "<<") + AndMore(layers.size());
 }
 
+// A target's findings have the float layers too, and say why.
+std::string Remainder(const std::vector<FloatLayer>& float_layers, const TargetReport& target) {
+  return target.target == Target::kDefault ? LeftInFloat(float_layers) : ToText(target);
+}
+
 }  // namespace
 
 std::string ToText(const std::vector<Output>& outputs) {
@@ -165,12 +171,13 @@ std::string ToText(const Quantization& quantization) {
                     comparison);
 
   if (quantization.mixed) text += Raising(*quantization.mixed);
-  return text + LeftInFloat(quantization.float_layers);
+  return text + Remainder(quantization.float_layers, quantization.target);
 }
 
 std::string ToText(const Finetuning& finetuning) {
   return Format("Wrote {} ({}).\n", finetuning.path, FormatBytes(finetuning.bytes)) +
-         TrainingOutcome(finetuning.result) + LeftInFloat(finetuning.result.float_layers);
+         TrainingOutcome(finetuning.result) +
+         Remainder(finetuning.result.float_layers, finetuning.target);
 }
 
 std::string ToText(const Conversion& conversion) {
@@ -184,7 +191,7 @@ std::string ToText(const Conversion& conversion) {
          Section(Format("Without a learned range, so measured on {}",
                         Counted(result.samples, "sample")),
                  calibrated, "<") +
-         AndMore(result.calibrated.size()) + LeftInFloat(result.float_layers);
+         AndMore(result.calibrated.size()) + Remainder(result.float_layers, conversion.target);
 }
 
 std::string ToText(const Evaluation& evaluation) {

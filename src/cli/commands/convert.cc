@@ -26,8 +26,8 @@ void ConvertCommand(const ConvertArguments& arguments) {
   });
   const std::vector<std::string> changes = result.model.Save(arguments.output);
   result.warnings.insert(result.warnings.end(), changes.begin(), changes.end());
-  Report(summary::Conversion{arguments.output.string(),
-                             std::filesystem::file_size(arguments.output), result},
+  Report(summary::Conversion{arguments.output.string(), SavedBytes(result.model, arguments), result,
+                             InspectFor(result.model, arguments.target)},
          arguments);
   PrintWarnings(result.warnings);
 }

@@ -50,8 +50,8 @@ void FinetuneCommand(const FinetuneArguments& arguments) {
   RequireSeparateCheckpoint(arguments);
   FinetuneResult result = FinetuneWithLog(LoadForWriting(arguments), arguments);
   SaveQuantized(result.model, arguments, result.warnings);
-  const summary::Finetuning report{arguments.output.string(),
-                                   std::filesystem::file_size(arguments.output), std::move(result)};
+  const summary::Finetuning report{arguments.output.string(), SavedBytes(result.model, arguments),
+                                   result, InspectFor(result.model, arguments.target)};
   Report(report, arguments);
   PrintWarnings(report.result.warnings);
 }

@@ -18,12 +18,13 @@ struct QuantizeArguments : Arguments {
 constexpr int64_t kComparedSamples = 200;
 
 // Reloads the written file, so that the figures are those that its users will get.
-Comparison CompareWritten(const Model& original, const Arguments& arguments) {
+Comparison CompareWritten(const Model& original, const Model& quantized,
+                          const Arguments& arguments) {
   DataOptions few = arguments.preparation;
   few.samples = std::min(few.samples.value_or(kComparedSamples), kComparedSamples);
   Dataset samples(arguments.data, original.inputs(), few);
   ProgressBar bar;
-  return report::CompareBriefly(original, Model::Load(arguments.output), samples, arguments.run,
+  return report::CompareBriefly(original, ReadSaved(quantized, arguments), samples, arguments.run,
                                 bar.callback());
 }
 
@@ -62,11 +63,12 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
   summary::Quantization report{.path = arguments.output.string(),
                                .calibration_samples = samples.samples_read(),
                                .float_bytes = SourceBytes(model),
-                               .quantized_bytes = std::filesystem::file_size(arguments.output),
-                               .comparison = CompareWritten(model, arguments),
+                               .quantized_bytes = SavedBytes(result.model, arguments),
+                               .comparison = CompareWritten(model, result.model, arguments),
                                .float_layers = result.float_layers,
                                .warnings = samples.warnings(),
-                               .mixed = result.mixed};
+                               .mixed = result.mixed,
+                               .target = InspectFor(result.model, arguments.target)};
   report.warnings.insert(report.warnings.end(), result.warnings.begin(), result.warnings.end());
   Report(report, arguments);
   PrintWarnings(report.warnings);

@@ -8,6 +8,8 @@
 #include "formats/tflite/integer_rules.h"
 #include "formats/tflite/writer.h"
 #include "ops/training/onto_grid.h"
+#include "passes/prune.h"
+#include "passes/specialize.h"
 #include "quantize/calibrate/prepare.h"
 
 namespace octavo::quantize {
@@ -59,8 +61,30 @@ QuantizeOptions WithTargetRules(QuantizeOptions options) {
   return options;
 }
 
+void FixShapes(Graph& graph, std::span<const TensorView> sample, uint64_t max_memory) {
+  for (size_t index = 0; index < graph.inputs.size(); ++index) {
+    Value& input = graph.values[graph.inputs[index]];
+    if (input.has_fixed_shape()) continue;
+    Shape& shape = input.type.shape;
+    if (!sample.empty()) {
+      shape = sample[index].shape;
+      input.open_rank = false;
+    } else if (shape.rank() > 1 && input.is_open(0)) {
+      shape[0] = 1;
+    }
+    if (!input.has_fixed_shape()) {
+      Fail("input {} has open sizes, and the target needs fixed ones: give a sample with {}",
+           Quoted(input.name), OptionName("data"));
+    }
+    input.axis_names.clear();
+  }
+  PruneNodes(graph);
+  CheckAndFold(graph, max_memory);
+}
+
 Graph PrepareFor(const TargetDescription& target, Graph graph, std::span<const TensorView> sample,
                  uint64_t max_memory) {
+  if (target.needs_fixed_shapes) FixShapes(graph, sample, max_memory);
   graph = Prepare(std::move(graph), sample, max_memory);
   if (target.prepare != nullptr) target.prepare(graph, max_memory);
   return graph;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "graph/module.h"
@@ -31,11 +33,11 @@ struct TargetDescription {
   bool (*has_kernel)(const Graph& graph, const Node& node, DataType type) = FormatHasKernel;
   bool (*takes_int4)(const Node& node, DataType activations, bool per_channel) = FormatTakesInt4;
 
-  // These may be null. The first two keep the graph's function, and the ids of its values.
+  // These may be null. The first two keep the function, and the ids of inputs and outputs.
   // Puts a float graph from Prepare in the target's operators. Throws at one that has no such form.
   void (*prepare)(Graph& graph, uint64_t max_memory) = nullptr;
-  // The same for the graph that is about to be saved.
-  void (*finish)(Graph& graph) = nullptr;
+  // The same for the model that is about to be saved, which may be float.
+  void (*finish)(Module& module, std::vector<std::string>& warnings) = nullptr;
   // Fills in the report for a module that was read from a file of the target's format.
   void (*examine)(const Module& file, TargetReport& report) = nullptr;
 };
@@ -48,6 +50,10 @@ const TargetDescription& DescriptionOf(Target target);
 
 // The options with what their target implies. Throws at those that it rules out.
 QuantizeOptions WithTargetRules(QuantizeOptions options);
+
+// Gives the open axes of the inputs the sizes that they have in `sample`. Without one, only a batch
+// can be fixed, at 1.
+void FixShapes(Graph& graph, std::span<const TensorView> sample, uint64_t max_memory);
 
 // Prepare, and then what the target asks for. `sample` gives open sizes where they must be fixed.
 Graph PrepareFor(const TargetDescription& target, Graph graph, std::span<const TensorView> sample,
