@@ -51,6 +51,7 @@ struct DepthwiseKernels {
   void (*ordered_floats)(const Depthwise&);
   // These take two taps at a time. Weights are int16, as [tap / 2][position][2], with zeros before
   // an odd last tap. They and `initial` are in the order of PairedChannel.
+  // Bytes must slide.
   void (*int8)(const Depthwise&);
   void (*int16)(const Depthwise&);
 };

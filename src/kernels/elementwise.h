@@ -54,6 +54,14 @@ struct SumInFloat {
   StoredRange range;
 };
 
+// Rescale(value - zero_point, ratio), in the form kRaised, from 8 bits to 16 or back.
+struct Requantization {
+  Element element;
+  int16_t zero_point;
+  Multiplier ratio;
+  StoredRange range;
+};
+
 enum class UnaryOp : uint8_t {
   kIdentity,
   kSqrt,
@@ -92,6 +100,7 @@ struct ElementwiseKernels {
   // Dequantizes two 8-bit operands of one type, and quantizes their sum half to even.
   void (*sum_in_float)(const SumInFloat& sum, const void* a, const void* b, int64_t count,
                        void* output);
+  void (*requantize)(const Requantization& change, const void* input, int64_t count, void* output);
   // output = table[input]
   void (*look_up)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);
 };

@@ -5,6 +5,7 @@
 #include "kernels/chain.h"
 #include "kernels/depthwise.h"
 #include "kernels/elementwise.h"
+#include "kernels/movement.h"
 #include "kernels/output.h"
 #include "kernels/pairs.h"
 #include "kernels/pooling.h"
@@ -33,6 +34,7 @@ struct KernelSet {
   const OutputKernels& output;
   const ElementwiseKernels& elementwise;
   const ChainKernels& chain;
+  const MovementKernels& movement;
   const RowKernels& rows;
   const PoolingKernels& pooling;
   const ResizeKernels& resize;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 namespace octavo::kernels {
@@ -87,9 +86,6 @@ struct OutputKernels {
   void (*words)(const WordOutput&);
   // Rounds each total to a float.
   void (*totals)(const WideSums& sums, float* output, int64_t output_stride);
-  // Copies `rows` rows of `size` bytes. Strides count bytes.
-  void (*copy_rows)(const std::byte* input, int64_t input_stride, int64_t rows, int64_t size,
-                    std::byte* output, int64_t output_stride);
 };
 
 }  // namespace octavo::kernels

@@ -22,7 +22,13 @@ struct PoolingKernels {
   void (*largest_floats)(const Patch&, float lowest, float highest, float* output);
   // The sum must be within +-2^23, where a float32 division still rounds as an exact one would.
   void (*average_stored)(const Patch&, Element, int32_t lowest, int32_t highest, void* output);
+  // For one row of a patch. The output is no part of it.
   void (*largest_stored)(const Patch&, Element, int32_t lowest, int32_t highest, void* output);
+  // These two take a patch of one row, whose columns follow each other, and read it in order.
+  // There is at least a vector of channels.
+  // The sum is for up to kLongestFloatSum columns. The largest is NaN if any is.
+  void (*sum_columns)(const Patch&, float divisor, float* output);
+  void (*largest_column)(const Patch&, float* output);
   void (*sum_stored)(const Patch&, Element, int32_t initial, int32_t* output);
   // For each row of the patch and each channel, the first column with the largest value, or with
   // the smallest. There are at most 2^16 columns, `channels` apart.

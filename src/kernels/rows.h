@@ -4,12 +4,19 @@
 
 namespace octavo::kernels {
 
-// Each normalizes one row of `count` >= 1 floats, to the very bits that its reference gives.
+// Rows that follow each other, in the input and in the output. The two do not overlap.
+struct RowBlock {
+  const float* input;
+  int64_t count;
+  int64_t length;
+  float* output;
+};
+
+// They add as InterleavedSum does, and so give their references' bits.
 struct RowKernels {
-  void (*softmax)(const float* logits, int64_t count, float beta, float* output);
+  void (*softmax)(const RowBlock& rows, float beta);
   // `scale` and `offset` may be null.
-  void (*layer_norm)(const float* input, int64_t count, float epsilon, const float* scale,
-                     const float* offset, float* output);
+  void (*layer_norm)(const RowBlock& rows, float epsilon, const float* scale, const float* offset);
 };
 
 }  // namespace octavo::kernels

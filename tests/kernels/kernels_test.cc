@@ -16,7 +16,9 @@
 #include "ops/layers/pool.h"
 #include "ops/layers/resize.h"
 #include "ops/layers/transposed_convolution.h"
+#include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
+#include "ops/movement/transpose.h"
 #include "ops/recurrent/lstm_cell.h"
 #include "ops/reduction/normalization.h"
 #include "ops/reduction/ranking.h"
@@ -70,6 +72,61 @@ TEST(Kernels, Convolution) {
   EXPECT_TRUE(used.contains("float product") && used.contains("word product"));
   EXPECT_EQ(used.contains("byte product"), AvailableKernels().front() != "portable");
   EXPECT_EQ(used.contains("shuffled byte product"), Runs("avx2"));
+}
+
+TEST(Kernels, ConvolutionWithFewChannels) {
+  ExpectKernelsMatchReference(90, [](RandomGraph& random) {
+    const int64_t depth = random.Pick<int64_t>({1, 1, 2, 7});
+    const int64_t channels = random.Pick<int64_t>({1, 1, 2, 3, 8});
+    const int64_t height = random.Between(1, 3);
+    const int64_t width = random.Between(3, 20);
+    ops::Convolution convolution{AnyWindow(random, 1), random.AnyActivation()};
+    if (random.OneIn(2)) PadExplicitly(random, convolution.window, 4);
+    const ValueId image = random.AnyInput(
+        AnyType(random),
+        {random.Between(1, 2), random.Between(3, 5), random.Between(20, 150), depth});
+    random.Output(
+        depth == 1 && random.OneIn(2)
+            ? AddLayer(random, ops::kDepthwiseConv2D, convolution, image,
+                       {1, height, width, channels})
+            : AddLayer(random, ops::kConv2D, convolution, image, {channels, height, width, depth}));
+  });
+}
+
+TEST(Kernels, ShortMoves) {
+  const auto used = ExpectKernelsMatchReference(150, [](RandomGraph& random) {
+    Shape shape = {random.Between(1, 3), random.Between(60, 700), random.Between(1, 5),
+                   random.Between(1, 3)};
+    if (random.OneIn(2)) std::swap(shape[1], shape[2]);
+    if (random.OneIn(3)) shape = {2, random.Between(30, 90), random.Between(1, 50), 1};
+    const ValueId x = random.AnyInput(AnyType(random), shape);
+    const auto output = [&](const OpDef& op, const std::any& attributes,
+                            const std::vector<int64_t>& list) {
+      const ValueId listed = Indices(random, {std::ssize(list)}, list);
+      random.Output(random.Add(op, attributes, {x, listed}, random.type(x).dtype,
+                               random.type(x).quantization));
+    };
+    std::vector<int64_t> order = {0, 1, 2, 3};
+    for (int i = 0; i < 3; ++i) std::swap(order[i], order[random.Between(i, 3)]);
+    output(ops::kTranspose, NoAttributes{}, order);
+    output(ops::kTranspose, NoAttributes{}, {0, 2, 1, 3});
+    const int64_t axis = random.Between(2, 3);
+    std::vector<int64_t> indices(random.Between(1, 40));
+    for (int64_t& index : indices) index = random.Between(0, shape[axis] - 1);
+    output(ops::kGather, ops::Gather{axis}, indices);
+  });
+  EXPECT_TRUE(used.contains("TRANSPOSE") && used.contains("GATHER"));
+}
+
+TEST(Kernels, Requantization) {
+  const auto used = ExpectKernelsMatchReference(40, [](RandomGraph& random) {
+    const ValueId input =
+        random.AnyInput(random.Pick({kInt8, kUint8, kInt16}), {random.Between(1, 999)});
+    const DataType to = random.Pick({kInt8, kUint8, kInt16});
+    random.Output(random.Add(ops::kQuantize, NoAttributes{}, {input}, to,
+                             random.AnyQuantization(to, random.Scale(0.01, 0.1))));
+  });
+  EXPECT_TRUE(used.contains("quantized elementwise") && used.contains("chain"));
 }
 
 TEST(Kernels, Winograd) {
@@ -283,10 +340,15 @@ TEST(Kernels, Reductions) {
     const ValueId axes = Indices(random, {2}, {random.Between(0, 2), random.Between(1, 2)});
     random.Output(random.Add(ops::kMean, ops::Reduction{}, {image, axes}, dtype,
                              random.AnyQuantization(dtype, random.Scale(0.005, 0.1))));
+    for (const OpDef* op : {&ops::kSum, &ops::kReduceMax}) {
+      random.Output(
+          random.Add(*op, ops::Reduction{}, {image, axes}, dtype, random.type(image).quantization));
+    }
     const ValueId axis = Indices(random, {}, {random.Pick({-1, -1, 0, 1, 2})});
     random.Output(random.Add(ops::kArgMax, NoAttributes{}, {image, axis}, DataType::kInt64));
     random.Output(random.Add(ops::kArgMin, NoAttributes{}, {image, axis}, DataType::kInt32));
   });
+  EXPECT_TRUE(used.contains("SUM") && used.contains("REDUCE_MAX"));
   EXPECT_TRUE(used.contains("MEAN") && used.contains("ARG_MAX") && used.contains("ARG_MIN"));
 }
 

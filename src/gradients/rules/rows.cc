@@ -42,7 +42,7 @@ class SoftmaxRows : public RowWise {
   void Forward(const Frame& frame) const override {
     if (beta_ <= 0) return Operation::Forward(frame);
     for (int64_t row = 0; row < count(); row += length()) {
-      kernels().rows.softmax(frame.In(0) + row, length(), beta_, frame.Out() + row);
+      kernels().rows.softmax({frame.In(0) + row, 1, length(), frame.Out() + row}, beta_);
     }
   }
 
@@ -97,8 +97,8 @@ class LayerNormRows : public RowWise {
 
   void Forward(const Frame& frame) const override {
     for (int64_t row = 0; row < count(); row += length()) {
-      kernels().rows.layer_norm(frame.In(0) + row, length(), epsilon_, frame.In(1), frame.In(2),
-                                frame.Out() + row);
+      kernels().rows.layer_norm({frame.In(0) + row, 1, length(), frame.Out() + row}, epsilon_,
+                                frame.In(1), frame.In(2));
     }
   }
 
@@ -113,8 +113,8 @@ class LayerNormRows : public RowWise {
       std::copy_n(frame.In(0) + row, length(), normalized);
       AddMultiple(-Dot(normalized, ones) / size, ones, normalized);
       const float factor = 1 / std::sqrt(Dot(normalized, normalized) / size + epsilon_);
-      kernels().rows.layer_norm(frame.In(0) + row, length(), epsilon_, nullptr, nullptr,
-                                normalized);
+      kernels().rows.layer_norm({frame.In(0) + row, 1, length(), normalized}, epsilon_, nullptr,
+                                nullptr);
       AddProduct(gradient, normalized, frame.InGradient(1));
       AddProduct(gradient, nullptr, frame.InGradient(2));
       if (frame.InGradient(0) == nullptr) continue;

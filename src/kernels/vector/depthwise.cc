@@ -5,46 +5,35 @@
 namespace octavo::kernels::OCTAVO_SET {
 namespace {
 
-// Calls `filter(pixel, sums)` for each pixel of the grid.
+// So many pixels share each load of weights, and their sums hide each other's latency.
+constexpr int kPixels = 4;
+
+// Calls `filter(pixels, targets)` for each kPixels of the grid. Spare ones repeat the last.
 template <class Sum, class Filter>
-OCTAVO_INLINE void ForEachPixel(const Depthwise& task, const Filter& filter) {
+OCTAVO_INLINE void ForEachTile(const Depthwise& task, const Filter& filter) {
+  const int64_t columns = task.columns;
   const int64_t column_step = task.column_step;
+  const int64_t to_next_row = task.row_step - (columns - 1) * column_step;
   const int64_t sum_stride = task.sum_stride;
+  const std::byte* pixel = task.image;
   auto* sums = static_cast<Sum*>(task.sums);
-  for (int64_t y = 0; y < task.rows; ++y) {
-    const std::byte* pixel = task.image + y * task.row_step;
-    const std::byte* const end = pixel + task.columns * column_step;
-    for (; pixel != end; pixel += column_step, sums += sum_stride) filter(pixel, sums);
+  int64_t column = 0;
+  for (int64_t left = task.rows * columns; left > 0;
+       left -= kPixels, sums += kPixels * sum_stride) {
+    const std::byte* pixels[kPixels];
+    OCTAVO_UNROLL
+    for (int p = 0; p < kPixels; ++p) {
+      pixels[p] = pixel;
+      // Keeps the compiler from sharing the base, which costs an addition in every step.
+      asm("" : "+r"(pixels[p]));
+      if (p + 1 >= left) continue;
+      column = column + 1 == columns ? 0 : column + 1;
+      pixel += column == 0 ? to_next_row : column_step;
+    }
+    filter(pixels,
+           [&](int p) OCTAVO_LANES { return sums + Min<int64_t>(p, left - 1) * sum_stride; });
   }
 }
-
-// With kTaps known, offsets and weights stay in registers. With 0, any number of taps works.
-template <int kTaps>
-class Taps {
- public:
-  OCTAVO_INLINE explicit Taps(const Depthwise& task) {
-    OCTAVO_UNROLL
-    for (int t = 0; t < kTaps; ++t) offsets_[t] = task.taps[t];
-  }
-  static constexpr int64_t count() { return kTaps; }
-  OCTAVO_INLINE int64_t operator[](int64_t t) const { return offsets_[t]; }
-
- private:
-  int64_t offsets_[kTaps];
-};
-
-template <>
-class Taps<0> {
- public:
-  OCTAVO_INLINE explicit Taps(const Depthwise& task)
-      : offsets_(task.taps), count_(task.tap_count) {}
-  OCTAVO_INLINE int64_t count() const { return count_; }
-  OCTAVO_INLINE int64_t operator[](int64_t t) const { return offsets_[t]; }
-
- private:
-  const uint32_t* offsets_;
-  int64_t count_;
-};
 
 template <class T>
 OCTAVO_INLINE I16 LoadTap(const std::byte* cell) {
@@ -88,32 +77,31 @@ OCTAVO_INLINE WordPairs WeightsOfPair(const std::byte* weights, int64_t pair) {
   return LoadPairs(weights + 2 * pair * kVectorBytes);
 }
 
-template <class T, int kTaps>
-void FilterIntegers(const Depthwise& task) {
-  const Taps<kTaps> taps(task);
+void FilterWords(const Depthwise& task) {
+  const uint32_t* const taps = task.taps;
+  const int64_t count = task.tap_count;
   const std::byte* const weights = task.weights;
-  const PairedSums initial = PairedSums::From(task.initial);
+  const void* const initial = task.initial;
   const bool paired = task.paired;
-  WordPairs held[kTaps / 2 + 1];
-  OCTAVO_UNROLL
-  for (int t = 0; t < kTaps; t += 2) held[t / 2] = WeightsOfPair(weights, t / 2);
-
-  ForEachPixel<int32_t>(task, [&](const std::byte* pixel, int32_t* output) {
-    PairedSums sums = initial;
-    const auto add = [&](int64_t t, I16 a, I16 b) {
-      sums = sums.Plus(Pair(a, b), kTaps > 0 ? held[t / 2] : WeightsOfPair(weights, t / 2));
-    };
-    const int64_t last_tap = taps.count() - 1;
-    int64_t t = 0;
-    _Pragma("GCC unroll 4") for (; t < last_tap; t += 2) {
-      add(t, LoadTap<T>(pixel + taps[t]), LoadTap<T>(pixel + taps[t + 1]));
-    }
-    if (t == last_tap) {
-      const I16 last = LoadTap<T>(pixel + taps[t]);
-      add(t, last, last);
-    }
-    sums.StoreTo(output, paired);
-  });
+  ForEachTile<int32_t>(
+      task, [&](const std::byte*(&pixels)[kPixels], const auto& target) OCTAVO_LANES {
+        PairedSums sums[kPixels];
+        OCTAVO_UNROLL
+        for (PairedSums& sum : sums) sum = PairedSums::From(initial);
+        int64_t t = 0;
+        do {
+          const WordPairs pair = WeightsOfPair(weights, t / 2);
+          const uint32_t first = taps[t];
+          const uint32_t second = taps[Min(t + 1, count - 1)];
+          OCTAVO_UNROLL
+          for (int p = 0; p < kPixels; ++p) {
+            sums[p] = sums[p].Plus(
+                Pair(Load<I16>(pixels[p] + first), Load<I16>(pixels[p] + second)), pair);
+          }
+        } while ((t += 2) < count);
+        OCTAVO_UNROLL
+        for (int p = 0; p < kPixels; ++p) sums[p].StoreTo(target(p), paired);
+      });
 }
 
 // Each new column's upper two cells make one pair, and its bottom cell another with the one before
@@ -172,49 +160,47 @@ void SlideIntegers(const Depthwise& task) {
   }
 }
 
-// The two vectors take turns, so that one filter's weights fit the registers.
-template <int kTaps, F32 (*kMultiplyAdd)(F32, F32, const F32&)>
-void FilterFloats(Depthwise task) {
-  const Taps<kTaps> taps(task);
+template <F32 (*kMultiplyAdd)(F32, F32, const F32&)>
+void FilterFloats(const Depthwise& task) {
+  const uint32_t* const taps = task.taps;
+  const uint32_t* const end = taps + task.tap_count;
+  const auto* const first_weights = reinterpret_cast<const float*>(task.weights);
+  const auto* const initial = static_cast<const float*>(task.initial);
   const F32 lowest = Splat<F32>(task.lowest);
   const F32 highest = Splat<F32>(task.highest);
-  for (int half = 0; half < 2; ++half) {
-    const std::byte* const weights = task.weights + half * kVectorBytes;
-    const F32 initial = Load<F32>(static_cast<const float*>(task.initial) + half * kLanes);
-    F32 held[kTaps + 1];
-    OCTAVO_UNROLL
-    for (int t = 0; t < kTaps; ++t) held[t] = Load<F32>(weights + 2 * t * kVectorBytes);
-
-    ForEachPixel<float>(task, [&](const std::byte* pixel, float* sums) {
-      F32 sum = initial;
-      const int64_t count = taps.count();
-      _Pragma("GCC unroll 9") for (int64_t t = 0; t < count; ++t) {
-        const F32 weight = kTaps > 0 ? held[t] : Load<F32>(weights + 2 * t * kVectorBytes);
-        sum = kMultiplyAdd(sum, Load<F32>(pixel + taps[t]), weight);
-      }
-      Store(Clamp(sum, lowest, highest), sums);
-    });
-    task.image += kVectorBytes;
-    task.sums = static_cast<float*>(task.sums) + kLanes;
-  }
+  ForEachTile<float>(
+      task, [&](const std::byte*(&pixels)[kPixels], const auto& target) OCTAVO_LANES {
+        F32 sums[2 * kPixels];
+        OCTAVO_UNROLL
+        for (int i = 0; i < 2 * kPixels; ++i) sums[i] = Load<F32>(initial + i % 2 * kLanes);
+        const float* weights = first_weights;
+        const uint32_t* tap = taps;
+        do {
+          const F32 held[2] = {Load<F32>(weights), Load<F32>(weights + kLanes)};
+          OCTAVO_UNROLL
+          for (int i = 0; i < 2 * kPixels; ++i) {
+            sums[i] = kMultiplyAdd(sums[i], Load<F32>(pixels[i / 2] + *tap + i % 2 * kVectorBytes),
+                                   held[i % 2]);
+          }
+          weights += 2 * kLanes;
+        } while (++tap != end);
+        OCTAVO_UNROLL
+        for (int i = 0; i < 2 * kPixels; ++i) {
+          Store(Clamp(sums[i], lowest, highest), target(i / 2) + i % 2 * kLanes);
+        }
+      });
 }
 
 template <class T>
 void IntegerFilter(const Depthwise& task) {
   if (task.slide == 1) return SlideIntegers<T, 1>(task);
-  if (task.slide == 2) return SlideIntegers<T, 2>(task);
-  task.tap_count == 9 ? FilterIntegers<T, 9>(task) : FilterIntegers<T, 0>(task);
-}
-
-template <F32 (*kMultiplyAdd)(F32, F32, const F32&)>
-void FloatFilter(const Depthwise& task) {
-  task.tap_count == 9 ? FilterFloats<9, kMultiplyAdd>(task) : FilterFloats<0, kMultiplyAdd>(task);
+  task.slide == 2 ? SlideIntegers<T, 2>(task) : FilterWords(task);
 }
 
 }  // namespace
 
-extern constexpr DepthwiseKernels kDepthwise = {FloatFilter<MultiplyAdd>,
-                                                FloatFilter<FusedMultiplyAdd>,
+extern constexpr DepthwiseKernels kDepthwise = {FilterFloats<MultiplyAdd>,
+                                                FilterFloats<FusedMultiplyAdd>,
                                                 IntegerFilter<int8_t>, IntegerFilter<int16_t>};
 
 }  // namespace octavo::kernels::OCTAVO_SET

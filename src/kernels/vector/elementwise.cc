@@ -43,16 +43,12 @@ void UnaryFloats(UnaryOp op, const float* input, int64_t count, float lowest, fl
     MapFloats(values, values, size, lowest, highest, results, [](F32 x, F32) { return x; });
   };
   if (op == UnaryOp::kIdentity) return clamp(input, count, output);
-  float tile[kChainTile] = {};
-  for (; count > 0; count -= kChainTile, input += kChainTile, output += kChainTile) {
-    if (count >= kChainTile) {
-      for (int i = 0; i < kChainTile; i += kLanes) Store(Load<F32>(input + i), tile + i);
-    } else {
-      __builtin_memcpy(tile, input, count * sizeof(float));
-    }
-    kTileFunctions[static_cast<int>(op)](tile);
-    clamp(tile, Min<int64_t>(count, kChainTile), output);
-    if (count <= kChainTile) return;
+  constexpr int64_t kAtOnce = 2048;
+  for (int64_t done = 0; done < count; done += kAtOnce) {
+    const int64_t size = Min(count - done, kAtOnce);
+    __builtin_memmove(output + done, input + done, size * sizeof(float));
+    ApplyFunction(op, output + done, size);
+    clamp(output + done, size, output + done);
   }
 }
 
@@ -84,7 +80,7 @@ void BinaryStored(const QuantizedBinary& binary, const T* a, const T* b, int64_t
   const Scaler second(binary.second);
   const U32 shift = Splat<U32>(binary.left_shift);
   const I32 negate = Splat<I32>(binary.op == BinaryOp::kSub ? -1 : 0);
-  MapToStored<T>(a, b, count, binary.range, output, [&](const T* x, const T* y) {
+  MapToStored<T>(a, b, count, binary.range, output, [&](const T* x, const T* y) OCTAVO_LANES {
     const I32 left = first(As<I32>(As<U32>(LoadLanes(x) - first_zero_point) << shift));
     const I32 right = second(As<I32>(As<U32>(LoadLanes(y) - second_zero_point) << shift));
     return result(left + ((right ^ negate) - negate));
@@ -154,6 +150,18 @@ void SumThroughFloats(const SumInFloat& sum, const void* a, const void* b, int64
   });
 }
 
+void Requantize(const Requantization& change, const void* input, int64_t count, void* output) {
+  const I32 zero_point = Splat<I32>(change.zero_point);
+  const Scaler scale(change.ratio);
+  WithElement(change.element, [&]<class T>() {
+    const auto* codes = static_cast<const T*>(input);
+    MapToStored<std::conditional_t<sizeof(T) == 1, int16_t, int8_t>>(
+        codes, codes, count, change.range, output, [&](const T* x, const T*) OCTAVO_LANES {
+          return FromRescaledOrder(scale(LoadLanes(x) - zero_point));
+        });
+  });
+}
+
 void LookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output) {
   const LookUp look_up(table);
   Map(input, input, count, output,
@@ -163,6 +171,7 @@ void LookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint
 }  // namespace
 
 extern constexpr ElementwiseKernels kElementwise = {
-    BinaryFloats, BinaryQuantized, SumWeightedBytes, UnaryFloats, SumThroughFloats, LookUpBytes};
+    BinaryFloats,     BinaryQuantized, SumWeightedBytes, UnaryFloats,
+    SumThroughFloats, Requantize,      LookUpBytes};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -7,7 +7,6 @@ namespace octavo::kernels::OCTAVO_SET {
 namespace {
 
 using FourVectors = lanes::Two<lanes::Two<F32>>;
-using HalfOfFloats = float __attribute__((vector_size(kVectorBytes / 2)));
 
 template <FourVectors (*kFunction)(FourVectors)>
 void InFours(float* tile) {
@@ -35,7 +34,7 @@ OCTAVO_INLINE F32 SignOf(F32 x) {
 }
 OCTAVO_INLINE F32 Ceiling(F32 x) { return -lanes::Floor(-x); }
 
-OCTAVO_INLINE F64 LoadDoubles(const float* values) {
+OCTAVO_INLINE F64 WidenFloats(const float* values) {
   return __builtin_convertvector(Load<HalfOfFloats>(values), F64);
 }
 OCTAVO_INLINE void StoreFloats(F64 values, float* target) {
@@ -54,7 +53,7 @@ void SineOfTile(float* tile) {
     return;
   }
   for (int i = 0; i < kChainTile; i += kLanes / 2) {
-    StoreFloats(lanes::Sine(LoadDoubles(tile + i), kCosine ? 0.5 : 0), tile + i);
+    StoreFloats(lanes::Sine(WidenFloats(tile + i), kCosine ? 0.5 : 0), tile + i);
   }
 }
 
@@ -87,9 +86,19 @@ extern constexpr TileFunction kTileFunctions[] = {
 static_assert(sizeof kTileFunctions / sizeof(TileFunction) ==
               static_cast<int>(UnaryOp::kRound) + 1);
 
+void ApplyFunction(UnaryOp op, float* values, int64_t count) {
+  const TileFunction function = kTileFunctions[static_cast<int>(op)];
+  for (; count >= kChainTile; count -= kChainTile, values += kChainTile) function(values);
+  if (count == 0) return;
+  float tile[kChainTile] = {};
+  __builtin_memcpy(tile, values, count * sizeof(float));
+  function(tile);
+  __builtin_memcpy(values, tile, count * sizeof(float));
+}
+
 void RaiseTile(float* tile, const float* exponents) {
   for (int i = 0; i < kChainTile; i += kLanes / 2) {
-    StoreFloats(lanes::Power(LoadDoubles(tile + i), LoadDoubles(exponents + i)), tile + i);
+    StoreFloats(lanes::Power(WidenFloats(tile + i), WidenFloats(exponents + i)), tile + i);
   }
 }
 

@@ -14,4 +14,7 @@ extern const TileFunction kTileFunctions[];
 
 void RaiseTile(float* tile, const float* exponents);
 
+// For any number of floats.
+void ApplyFunction(UnaryOp op, float* values, int64_t count);
+
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -84,6 +84,13 @@ OCTAVO_INLINE I8 PackBytes(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a),
 OCTAVO_INLINE U8 PackUnsignedBytes(I16 a, I16 b) { return vqmovun_high_s16(vqmovun_s16(a), b); }
 OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) { return vqaddq_s16(a, b); }
 
+OCTAVO_INLINE ByteBlock PickBytes(ByteBlock bytes, ByteBlock places) {
+  return vqtbl1q_u8(bytes, places);
+}
+OCTAVO_INLINE F64 LoadDoubles(const int32_t* source) {
+  return vcvtq_f64_s64(vmovl_s32(vld1_s32(source)));
+}
+
 class LookUp {
  public:
   OCTAVO_INLINE explicit LookUp(const uint8_t* table) {

@@ -1,6 +1,7 @@
 #include "kernels/output.h"
 
 #include "kernels/vector/simd.h"
+#include "numerics/functions.h"
 
 namespace octavo::kernels::OCTAVO_SET {
 namespace {
@@ -129,112 +130,104 @@ void FinishByteRow(const ByteOutput& task) {
                                         : FinishRowInForm<RescaleForm::kRaised>)(task);
 }
 
-// Stores the first kLanes elements of `finish(total, channel)` for each vector of sums.
-template <class Total, class Out, class Finish>
-OCTAVO_INLINE void FinishWide(const WideSums& task, Out* output, int64_t stride,
-                              const Finish& finish) {
-  constexpr int kBytes = kLanes * sizeof(Out);
-  const WideSums wide = task;
+using Totals = lanes::Two<F64>;
+
+OCTAVO_INLINE Totals LoadTotals(const WideSums& wide, const int32_t* sums) {
+  Totals totals{LoadDoubles(sums), LoadDoubles(sums + kLanes / 2)};
+  for (int64_t part = 1; part < wide.parts; ++part) {
+    if (part == wide.upper_parts) totals = totals * 256.0;
+    sums += wide.part_stride;
+    totals = totals + Totals{LoadDoubles(sums), LoadDoubles(sums + kLanes / 2)};
+  }
+  return totals;
+}
+
+OCTAVO_INLINE Totals LoadTerms(const double* terms) {
+  return {Load<F64>(terms), Load<F64>(terms + kLanes / 2)};
+}
+
+constexpr int EvenLane(int i) { return 2 * i; }
+
+// The values are within int32. Halves go to the even number.
+OCTAVO_INLINE I32 NearestIntegers(Totals values) {
+  values = values + lanes::kDoubleRounder;
+  return Rearrange<EvenLane>(As<I32>(values.low), As<I32>(values.high));
+}
+
+// For each vector of channels, `prepare(channel)` gives a function that writes the results of one
+// row's sums to a target.
+template <class Out, class Prepare>
+OCTAVO_INLINE void FinishWide(const WideSums& wide, Out* output, int64_t stride,
+                              const Prepare& prepare) {
   for (int64_t channel = 0; channel < wide.channels; channel += kLanes) {
-    const int64_t size = Min<int64_t>(wide.channels - channel, kLanes) * sizeof(Out);
+    const auto finish = prepare(channel);
+    const int64_t count = wide.channels - channel;
     const int32_t* sums = wide.sums + channel;
     Out* target = output + channel;
     for (int64_t row = 0; row < wide.rows; ++row, sums += wide.sum_stride, target += stride) {
-      Total total = __builtin_convertvector(Load<I32>(sums), Total);
-      for (int64_t part = 1; sizeof(Total) > kVectorBytes && part < wide.parts; ++part) {
-        if (part == wide.upper_parts) total *= 256;
-        total += __builtin_convertvector(Load<I32>(sums + part * wide.part_stride), Total);
-      }
-      const auto results = finish(total, channel);
-      if (size == kBytes) {
-        __builtin_memcpy(target, &results, kBytes);
-      } else {
-        uint8_t bytes[kVectorBytes];
-        Store(results, bytes);
-        CopyShort<kBytes>(bytes, size, reinterpret_cast<uint8_t*>(target));
-      }
+      Out few[kLanes];
+      finish(sums, count < kLanes ? few : target);
+      if (count >= kLanes) continue;
+      CopyShort<sizeof few>(reinterpret_cast<const uint8_t*>(few), count * sizeof(Out),
+                            reinterpret_cast<uint8_t*>(target));
     }
   }
 }
 
 void FinishWords(const WordOutput& task) {
+  const WideSums wide = task.sums;
   const I16 lowest = Splat<I16>(task.lowest);
   const I16 highest = Splat<I16>(task.highest);
-  const auto narrow = [=](I32 steps) __attribute__((always_inline)) {
-    return Rearrange<PackedWordGroup>(As<I32>(Clamp(PackWords(steps, steps), lowest, highest)));
+  const auto store = [&](I32 steps, int16_t* target) OCTAVO_LANES {
+    const I16 words = Clamp(PackWords(steps, steps), lowest, highest);
+    Store(As<lanes::Two<HalfOfFloats>>(Rearrange<PackedWordGroup>(As<I32>(words))).low, target);
   };
   const auto* floats = static_cast<const float*>(task.factors);
-  const auto* doubles = static_cast<const double*>(task.factors);
-  const double* offsets = task.offsets;
   if (task.form == WordForm::kFloat) {
-    FinishWide<F32>(task.sums, task.output, task.output_stride, [=](const F32& total, int64_t c) {
-      return narrow(RoundHalfEven(total * Load<F32>(floats + c)));
+    FinishWide(wide, task.output, task.output_stride, [&](int64_t c) OCTAVO_LANES {
+      return
+          [&, factors = Load<F32>(floats + c)](const int32_t* sums, int16_t* target) OCTAVO_LANES {
+            store(RoundHalfEven(__builtin_convertvector(Load<I32>(sums), F32) * factors), target);
+          };
     });
   } else if (task.form == WordForm::kWideFloat) {
-    FinishWide<Doubles>(
-        task.sums, task.output, task.output_stride, [=](const Doubles& total, int64_t c) {
-          Doubles offset;
-          __builtin_memcpy(&offset, offsets + c, sizeof offset);
-          return narrow(
-              RoundHalfEven(__builtin_convertvector(total + offset, F32) * Load<F32>(floats + c)));
-        });
+    FinishWide(wide, task.output, task.output_stride, [&](int64_t c) OCTAVO_LANES {
+      return [&, c](const int32_t* sums, int16_t* target) OCTAVO_LANES {
+        Totals totals = LoadTotals(wide, sums) + LoadTerms(task.offsets + c);
+        const auto scale = [&](F64 half, int64_t at) OCTAVO_LANES {
+          const HalfOfFloats steps =
+              __builtin_convertvector(half, HalfOfFloats) * Load<HalfOfFloats>(floats + at);
+          return Clamp(__builtin_convertvector(steps, F64), Splat<F64>(-kFarSteps),
+                       Splat<F64>(kFarSteps));
+        };
+        store(NearestIntegers({scale(totals.low, c), scale(totals.high, c + kLanes / 2)}), target);
+      };
+    });
   } else {
-    FinishWide<Doubles>(
-        task.sums, task.output, task.output_stride, [=](const Doubles& total, int64_t c) {
-          constexpr double kRounder = 0x1.8p52;
-          Doubles factor;
-          Doubles offset;
-          __builtin_memcpy(&factor, doubles + c, sizeof factor);
-          __builtin_memcpy(&offset, offsets + c, sizeof offset);
-          return narrow(
-              __builtin_convertvector(total * factor + offset + kRounder - kRounder, I32));
-        });
+    FinishWide(wide, task.output, task.output_stride, [&](int64_t c) OCTAVO_LANES {
+      const double* factors = static_cast<const double*>(task.factors) + c;
+      return [&, factors, offsets = task.offsets + c](const int32_t* sums,
+                                                      int16_t* target) OCTAVO_LANES {
+        store(NearestIntegers(LoadTotals(wide, sums) * LoadTerms(factors) + LoadTerms(offsets)),
+              target);
+      };
+    });
   }
 }
 
-void FinishTotals(const WideSums& sums, float* output, int64_t output_stride) {
-  FinishWide<Doubles>(sums, output, output_stride, [](const Doubles& total, int64_t /*channel*/) {
-    return __builtin_convertvector(total, F32);
+void FinishTotals(const WideSums& task, float* output, int64_t output_stride) {
+  const WideSums wide = task;
+  FinishWide(wide, output, output_stride, [&](int64_t /*channel*/) OCTAVO_LANES {
+    return [&](const int32_t* sums, float* target) OCTAVO_LANES {
+      Totals totals = LoadTotals(wide, sums);
+      Store(__builtin_convertvector(totals.low, HalfOfFloats), target);
+      Store(__builtin_convertvector(totals.high, HalfOfFloats), target + kLanes / 2);
+    };
   });
-}
-
-// Each row is blocks of kBlock bytes, and the last overlaps the one before it.
-template <int kBlock = kVectorBytes>
-void CopyRows(const std::byte* input, int64_t input_stride, int64_t rows, int64_t size,
-              std::byte* output, int64_t output_stride) {
-  if constexpr (kBlock > 1) {
-    if (size < kBlock) {
-      return CopyRows<kBlock / 2>(input, input_stride, rows, size, output, output_stride);
-    }
-  }
-  const auto copy = [&](int64_t at) __attribute__((always_inline)) {
-    if constexpr (kBlock == kVectorBytes) return Store(Load<U8>(input + at), output + at);
-    __builtin_memcpy(output + at, input + at, kBlock);
-  };
-  const int64_t last = size - kBlock;
-  if (last < 0) return;
-  if (last <= kBlock) {
-    for (; rows > 0; --rows, input += input_stride, output += output_stride) {
-      copy(0);
-      if (last > 0) copy(last);
-    }
-    return;
-  }
-  for (; rows > 0; --rows, input += input_stride, output += output_stride) {
-    int64_t at = 0;
-    do {
-      copy(at);
-      at += kBlock;
-      // Keeps the compiler from making a call of this loop.
-      asm("" : "+r"(at));
-    } while (at < last);
-    copy(last);
-  }
 }
 
 }  // namespace
 
-extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishWords, FinishTotals,
-                                          CopyRows<>};
+extern constexpr OutputKernels kOutput = {FinishBytes, FinishByteRow, FinishWords, FinishTotals};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -73,12 +73,10 @@ OCTAVO_INLINE void Reduce(const Patch& patch, V initial, Out* output, const Comb
 }
 
 constexpr auto kSum = [](auto total, auto cells, int64_t /*column*/) { return total + cells; };
-constexpr auto kLarger = [](auto total, auto cells, int64_t /*column*/) {
-  return Max(total, cells);
-};
 
 // Adds the cells in their order, as doubles.
 void AverageManyFloats(const Patch& patch, float lowest, float highest, float* output) {
+  using Doubles = double __attribute__((vector_size(kLanes * sizeof(double))));
   constexpr int64_t kMostChannels = 256;
   const auto count = static_cast<double>(patch.rows * patch.columns);
   for (int64_t first = 0; first < patch.channels; first += kMostChannels) {
@@ -134,12 +132,71 @@ void AverageStored(const Patch& patch, Element element, int32_t lowest, int32_t 
               [&]<class T>() { Reduce<T>(patch, I32{}, static_cast<T*>(output), kSum, average); });
 }
 
+template <class T, class V>
+void LargestCodes(const Patch& patch, T lowest, T highest, T* output) {
+  constexpr int kWidth = kLanesOf<V>;
+  const auto* cells = static_cast<const T*>(patch.cells);
+  const int64_t channels = patch.channels;
+  const int64_t stride = patch.column_stride;
+  const int64_t end = patch.columns * stride;
+  const auto largest_at = [&]<class Part>(int64_t c, Part largest, Part limit) OCTAVO_LANES {
+    for (int64_t at = 0; at < end; at += stride) largest = Max(largest, Load<Part>(cells + c + at));
+    Store(Min(largest, limit), output + c);
+  };
+  for (int64_t c = 0; c < channels; c += channels < kWidth ? 1 : kWidth) {
+    channels < kWidth ? largest_at(c, lowest, highest)
+                      : largest_at(Min(c, channels - kWidth), Splat<V>(lowest), Splat<V>(highest));
+  }
+}
+
 void LargestStored(const Patch& patch, Element element, int32_t lowest, int32_t highest,
                    void* output) {
   WithElement(element, [&]<class T>() {
-    Reduce<T>(patch, Splat<I32>(lowest), static_cast<T*>(output), kLarger,
-              [=](I32 largest) { return Min(largest, Splat<I32>(highest)); });
+    using Bytes = std::conditional_t<std::is_signed_v<T>, I8, U8>;
+    LargestCodes<T, std::conditional_t<sizeof(T) == 2, I16, Bytes>>(patch, lowest, highest,
+                                                                    static_cast<T*>(output));
   });
+}
+
+// Takes a few columns at a time through all the channels, with the totals in `output`.
+template <class Combine>
+OCTAVO_INLINE void FoldColumns(const Patch& patch, float initial, float* output,
+                               const Combine& combine) {
+  constexpr int64_t kTogether = 8;
+  const int64_t channels = patch.channels;
+  for (int64_t c = 0; c < channels; ++c) output[c] = initial;
+  for (int64_t left = patch.columns; left > 0; left -= kTogether) {
+    const float* cells = static_cast<const float*>(patch.cells) + (patch.columns - left) * channels;
+    const auto fold = [&](int64_t c) OCTAVO_LANES {
+      F32 total = Load<F32>(output + c);
+      if (left >= kTogether) {
+        OCTAVO_UNROLL
+        for (int x = 0; x < kTogether; ++x)
+          total = combine(total, Load<F32>(cells + x * channels + c));
+      } else {
+        for (int x = 0; x < left; ++x) total = combine(total, Load<F32>(cells + x * channels + c));
+      }
+      return total;
+    };
+    // The last vector overlaps the one before it.
+    const F32 last = fold(channels - kLanes);
+    for (int64_t c = 0; c + kLanes < channels; c += kLanes) Store(fold(c), output + c);
+    Store(last, output + channels - kLanes);
+  }
+}
+
+void SumColumns(const Patch& patch, float divisor, float* output) {
+  FoldColumns(patch, 0, output, [](F32 total, F32 cells) { return total + cells; });
+  const F32 last = Load<F32>(output + patch.channels - kLanes) / divisor;
+  for (int64_t c = 0; c + kLanes < patch.channels; c += kLanes) {
+    Store(Load<F32>(output + c) / divisor, output + c);
+  }
+  Store(last, output + patch.channels - kLanes);
+}
+
+void LargestColumn(const Patch& patch, float* output) {
+  FoldColumns(patch, -__builtin_inff(), output,
+              [](F32 largest, F32 cells) { return WithNansOf(cells, Max(largest, cells)); });
 }
 
 void SumStored(const Patch& patch, Element element, int32_t initial, int32_t* output) {
@@ -204,6 +261,7 @@ void BestColumns(const Patch& patch, Element element, bool smallest, int32_t* ou
 }  // namespace
 
 extern constexpr PoolingKernels kPooling = {AverageFloats, LargestFloats, AverageStored,
-                                            LargestStored, SumStored,     BestColumns};
+                                            LargestStored, SumColumns,    LargestColumn,
+                                            SumStored,     BestColumns};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -92,6 +92,13 @@ OCTAVO_INLINE U8 PackUnsignedBytes(I16 a, I16 b) {
   return As<U8>(PackBytes(AddSaturated(a, down), AddSaturated(b, down))) ^ 0x80;
 }
 
+OCTAVO_INLINE ByteBlock PickBytes(ByteBlock bytes, ByteBlock places) {
+  return ByLane<ByteBlock>([&](int i) { return bytes[places[i] % 16]; }) & As<U8>(places < 16);
+}
+OCTAVO_INLINE F64 LoadDoubles(const int32_t* source) {
+  return ByLane<F64>([&](int i) { return source[i]; });
+}
+
 class LookUp {
  public:
   OCTAVO_INLINE explicit LookUp(const uint8_t* table) : table_(table) {}

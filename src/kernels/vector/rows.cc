@@ -1,7 +1,7 @@
 #include "kernels/rows.h"
 
+#include "kernels/vector/functions.h"
 #include "kernels/vector/simd.h"
-#include "numerics/functions.h"
 #include "numerics/repeatable.h"
 
 namespace octavo::kernels::OCTAVO_SET {
@@ -26,19 +26,47 @@ OCTAVO_INLINE void FillRow(int64_t count, float* output, const Work& work) {
   Store(last, output + count - kLanes);
 }
 
+template <int kDistance>
+constexpr int LaneAcross(int i) {
+  return i ^ kDistance;
+}
+
+// Combines the two halves of a vector, and then those of the result, down to one lane.
+template <int kDistance = kLanes / 2, class Combine>
+OCTAVO_INLINE float FoldLanes(F32 values, const Combine& combine) {
+  if constexpr (kDistance == 0) {
+    return values[0];
+  } else {
+    const F32 across = As<F32>(Rearrange<LaneAcross<kDistance>>(As<I32>(values)));
+    return FoldLanes<kDistance / 2>(combine(values, across), combine);
+  }
+}
+
 template <class Term>
 OCTAVO_INLINE float SumShortRow(const float* values, int64_t count, const Term& term) {
-  F32 vectors[kRowBlock / kLanes] = {};
+  constexpr int kVectors = kRowBlock / kLanes;
+  F32 sums[kVectors] = {};
   int64_t i = 0;
   for (; i + kRowBlock <= count; i += kRowBlock) {
     OCTAVO_UNROLL
-    for (int v = 0; v < kRowBlock / kLanes; ++v)
-      vectors[v] += term(Load<F32>(values + i + v * kLanes));
+    for (int v = 0; v < kVectors; ++v) sums[v] += term(Load<F32>(values + i + v * kLanes));
   }
-  float sums[kRowBlock];
-  __builtin_memcpy(sums, vectors, sizeof sums);
-  for (; i < count; ++i) sums[i % kRowBlock] += term(values[i]);
-  return AddPartialSums(sums);
+  OCTAVO_UNROLL
+  for (int v = 0; v < kVectors; ++v, i += kLanes) {
+    if (i + kLanes <= count) {
+      sums[v] += term(Load<F32>(values + i));
+    } else if (i < count) {
+      F32 few{};
+      for (int lane = 0; lane < count - i; ++lane) few[lane] = term(values[i + lane]);
+      sums[v] += few;
+    }
+  }
+  OCTAVO_UNROLL
+  for (int width = kVectors / 2; width > 0; width /= 2) {
+    OCTAVO_UNROLL
+    for (int v = 0; v < width; ++v) sums[v] += sums[v + width];
+  }
+  return FoldLanes(sums[0], [](F32 a, F32 b) { return a + b; });
 }
 
 // As InterleavedSum.
@@ -56,37 +84,65 @@ OCTAVO_INLINE float LargestOfRow(const float* values, int64_t count) {
   F32 lanes = Splat<F32>(values[0]);
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) lanes = Max(lanes, Load<F32>(values + i));
-  float largest = values[0];
-  OCTAVO_UNROLL
-  for (int lane = 0; lane < kLanes; ++lane) largest = Max(largest, lanes[lane]);
+  float largest = FoldLanes(lanes, [](F32 a, F32 b) { return Max(a, b); });
   for (; i < count; ++i) largest = Max(largest, values[i]);
   return largest;
 }
 
-void SoftmaxRow(const float* logits, int64_t count, float beta, float* output) {
-  const float largest = LargestOfRow(logits, count);
-  FillRow(count, output,
-          [=](const auto& load) { return lanes::Exp((load(logits) - largest) * beta); });
-  const float share = 1 / SumRow(output, count, [](auto x) { return x; });
-  FillRow(count, output, [=](const auto& load) { return load(output) * share; });
+// The steps of one row wait for each other, so each step is taken on several rows in turn.
+
+void Softmax(const RowBlock& rows, float beta) {
+  const int64_t length = rows.length;
+  const int64_t total = rows.count * length;
+  for (int64_t at = 0; at < total; at += length) {
+    const float* logits = rows.input + at;
+    const float largest = LargestOfRow(logits, length);
+    FillRow(length, rows.output + at,
+            [=](const auto& load) { return (load(logits) - largest) * beta; });
+  }
+  ApplyFunction(UnaryOp::kExp, rows.output, total);
+  for (float* row = rows.output; row != rows.output + total; row += length) {
+    const float share = 1 / SumRow(row, length, [](auto x) { return x; });
+    FillRow(length, row, [=](const auto& load) { return load(row) * share; });
+  }
 }
 
-void LayerNormRow(const float* input, int64_t count, float epsilon, const float* scale,
-                  const float* offset, float* output) {
-  const auto size = static_cast<float>(count);
-  const float mean = SumRow(input, count, [](auto x) { return x; }) / size;
-  const float squares = SumRow(input, count, [=](auto x) { return (x - mean) * (x - mean); });
-  const float factor = 1 / __builtin_sqrtf(squares / size + epsilon);
-  FillRow(count, output, [=](const auto& load) {
-    auto result = (load(input) - mean) * factor;
-    if (scale != nullptr) result *= load(scale);
-    if (offset != nullptr) result += load(offset);
-    return result;
-  });
+void LayerNorm(const RowBlock& rows, float epsilon, const float* scale, const float* offset) {
+  constexpr int64_t kTogether = 8;
+  const int64_t length = rows.length;
+  const auto size = static_cast<float>(length);
+  for (int64_t first = 0; first < rows.count; first += kTogether) {
+    const int64_t count = Min(kTogether, rows.count - first);
+    const float* input = rows.input + first * length;
+    float means[kTogether];
+    float factors[kTogether];
+    for (int64_t r = 0; r < count; ++r) {
+      means[r] = SumRow(input + r * length, length, [](auto x) { return x; }) / size;
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      const float squares = SumRow(input + r * length, length,
+                                   [mean = means[r]](auto x) { return (x - mean) * (x - mean); });
+      factors[r] = 1 / __builtin_sqrtf(squares / size + epsilon);
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      const auto fill = [&](const auto& finish) OCTAVO_LANES {
+        FillRow(length, rows.output + (first + r) * length,
+                [&, row = input + r * length, mean = means[r], factor = factors[r]](
+                    const auto& load) { return finish((load(row) - mean) * factor, load); });
+      };
+      if (scale != nullptr && offset != nullptr) {
+        fill([=](auto x, const auto& load) { return x * load(scale) + load(offset); });
+      } else {
+        fill([=](auto x, const auto& load) {
+          return scale != nullptr ? x * load(scale) : offset != nullptr ? x + load(offset) : x;
+        });
+      }
+    }
+  }
 }
 
 }  // namespace
 
-extern constexpr RowKernels kRowKernels = {SoftmaxRow, LayerNormRow};
+extern constexpr RowKernels kRowKernels = {Softmax, LayerNorm};
 
 }  // namespace octavo::kernels::OCTAVO_SET

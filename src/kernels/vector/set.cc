@@ -11,14 +11,15 @@ extern const WinogradKernels kWinograd;
 extern const OutputKernels kOutput;
 extern const ElementwiseKernels kElementwise;
 extern const ChainKernels kChain;
+extern const MovementKernels kMovement;
 extern const RowKernels kRowKernels;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
 extern const RangeKernels kRanges;
 extern const TrainingKernels kTraining;
 
-extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,    kStaging, kProduct,     kPairs,
-                                   kDepthwise,      kWinograd, kOutput,  kElementwise, kChain,
-                                   kRowKernels,     kPooling,  kResize,  kRanges,      kTraining};
+extern constexpr KernelSet kSet = {
+    OCTAVO_SET_NAME, kLanes, kStaging,  kProduct,    kPairs,   kDepthwise, kWinograd, kOutput,
+    kElementwise,    kChain, kMovement, kRowKernels, kPooling, kResize,    kRanges,   kTraining};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -11,6 +11,8 @@
 //   Pair, LoadPairs, DotPairs    two taps of a depthwise filter
 //   LoadWords, LoadLanes         load narrow integers, widened to 16 or 32 bits
 //   Pack{Words,[Unsigned]Bytes}  narrow with saturation, 128 bits of each operand in turn
+//   PickBytes                    shuffles a ByteBlock, and gives 0 for the place 0x80
+//   LoadDoubles                  converts half a vector of int32
 //   AddSaturated                 on int16
 //   Rescaler<form>               Rescale; its lanes come out in the order of kRescaledLane
 //   LookUp                       256-byte table look-up, and ShuffleBlocks within 16 bytes

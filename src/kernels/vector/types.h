@@ -28,9 +28,9 @@ using I32 = int32_t __attribute__((vector_size(kVectorBytes)));
 using U32 = uint32_t __attribute__((vector_size(kVectorBytes)));
 using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
 using F32 = float __attribute__((vector_size(kVectorBytes)));
+using ByteBlock = uint8_t __attribute__((vector_size(16)));
+using HalfOfFloats = float __attribute__((vector_size(kVectorBytes / 2)));
 using F64 = double __attribute__((vector_size(kVectorBytes)));
-// As many as F32 has lanes. g++ compares and selects these one lane at a time.
-using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
 
 template <class V>
 using LaneOf = std::remove_cvref_t<decltype(V{}[0])>;

@@ -133,7 +133,11 @@ template <class T>
 OCTAVO_INLINE I32 LoadLanes(const T* source) {
   return LoadWidened<I32>(source);
 }
+OCTAVO_INLINE F64 LoadDoubles(const int32_t* source) { return LoadWidened<F64>(source); }
 #else
+OCTAVO_INLINE F64 LoadDoubles(const int32_t* source) {
+  return OCTAVO_MM(cvtepi32_pd)(Load<NativeHalf>(source));
+}
 OCTAVO_INLINE __m128i LoadQuarter(const void* source) {
   if constexpr (kVectorBytes == 64) return Load<__m128i>(source);
   return _mm_loadu_si64(source);
@@ -167,6 +171,11 @@ OCTAVO_INLINE I16 AddSaturated(I16 a, I16 b) {
 }
 OCTAVO_INLINE U8 ShuffleBlocks(U8 bytes, U8 order) {
   return As<U8>(OCTAVO_MM(shuffle_epi8)(Raw(bytes), Raw(order)));
+}
+
+OCTAVO_INLINE ByteBlock PickBytes(ByteBlock bytes, ByteBlock places) {
+  using Quarter = OCTAVO_SPELL(__m128i);
+  return As<ByteBlock>(OCTAVO_SPELL(_mm_shuffle_epi8)(As<Quarter>(bytes), As<Quarter>(places)));
 }
 
 // A byte shuffle looks up 16 entries, and gives zero for an index with its top bit set. So each

@@ -31,10 +31,6 @@ void CheckScales(const Inference& types, const TensorType& type, std::string_vie
   }
 }
 
-Multiplier ScaleRatio(const TensorType& input, const TensorType& output) {
-  return SplitMultiplier(double{input.quantization.scale()} / output.quantization.scale());
-}
-
 void InferQuantize(const NoAttributes& /*attributes*/, Inference& types) {
   const TensorType& input = types.Input(0, "input", {.types = kQuantizable, .scaled = true});
   const bool from_float = input.dtype == DataType::kFloat32;
@@ -145,6 +141,10 @@ void FakeQuantReference(const FakeQuant& grid, const Call& call) {
 }
 
 }  // namespace
+
+Multiplier ScaleRatio(const TensorType& input, const TensorType& output) {
+  return SplitMultiplier(double{input.quantization.scale()} / output.quantization.scale());
+}
 
 void ForEachScaledRun(const TensorType& type, FunctionRef<void(const ScaledRun&)> visit) {
   const Quantization& scales = type.quantization;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/function_ref.h"
+#include "numerics/fixed_point.h"
 #include "ops/op.h"
 
 namespace octavo::ops {
@@ -40,5 +41,8 @@ void ForEachScaledRun(const TensorType& type, FunctionRef<void(const ScaledRun&)
 void Dequantize(const Operand& stored, std::span<float> reals);
 // The reverse.
 void QuantizeReals(std::span<const float> reals, const Result& stored, Rounding rounding);
+
+// What a QUANTIZE between integer types multiplies by, in fixed point.
+Multiplier ScaleRatio(const TensorType& input, const TensorType& output);
 
 }  // namespace octavo::ops

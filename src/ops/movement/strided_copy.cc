@@ -1,6 +1,7 @@
 #include "ops/movement/strided_copy.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace octavo::ops {
@@ -22,6 +23,16 @@ void CopyRow(Row row, const std::byte* from, std::byte* to) {
   }
 }
 
+// Blocks too short to repay a call are two overlapping parts.
+template <size_t kPart>
+void CopyRowInParts(Row row, const std::byte* from, std::byte* to) {
+  const size_t last = row.size - kPart;
+  for (int64_t i = 0; i < row.count; ++i) {
+    std::memcpy(to + i * row.to_step, from + i * row.from_step, kPart);
+    std::memcpy(to + i * row.to_step + last, from + i * row.from_step + last, kPart);
+  }
+}
+
 auto ChooseCopyRow(size_t size) {
   switch (size) {
     case 1:
@@ -35,7 +46,9 @@ auto ChooseCopyRow(size_t size) {
     case 16:
       return CopyRow<16>;
     default:
-      return CopyRow<0>;
+      constexpr std::array kByWidth = {CopyRowInParts<2>,  CopyRowInParts<4>,  CopyRowInParts<8>,
+                                       CopyRowInParts<16>, CopyRowInParts<32>, CopyRowInParts<64>};
+      return size <= 128 ? kByWidth[std::bit_width(size - 1) - 2] : CopyRow<0>;
   }
 }
 

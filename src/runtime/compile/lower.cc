@@ -13,6 +13,7 @@
 #include "ops/layers/resize.h"
 #include "ops/layers/transposed_convolution.h"
 #include "ops/movement/gather.h"
+#include "ops/movement/transpose.h"
 #include "ops/recurrent/lstm.h"
 #include "ops/reduction/normalization.h"
 #include "ops/reduction/ranking.h"
@@ -38,13 +39,14 @@ constexpr std::array kRules = {
     Rule{&ops::kAveragePool2D, PoolTask},
     Rule{&ops::kMaxPool2D, PoolTask},
     Rule{&ops::kMean, MeanTask},
+    Rule{&ops::kSum, MeanTask},
+    Rule{&ops::kReduceMax, ExtremeTask},
     Rule{&ops::kArgMax, ArgExtremeTask},
     Rule{&ops::kArgMin, ArgExtremeTask},
     Rule{&ops::kResizeBilinear, BilinearResizeTask},
-    Rule{&ops::kSoftmax, SoftmaxTask},
-    Rule{&ops::kLayerNorm, LayerNormTask},
+    Rule{&ops::kTranspose, TransposeTask},
     Rule{.op = &ops::kUnidirectionalSequenceLstm, .lower = LowerLstm},
-    Rule{.op = &ops::kGather, .lower = LowerTiedTable},
+    Rule{&ops::kGather, GatherTask, LowerTiedTable},
 };
 
 struct HeadRule {
@@ -53,6 +55,8 @@ struct HeadRule {
 };
 
 constexpr std::array kHeadRules = {
+    HeadRule{&ops::kSoftmax, LowerRows},
+    HeadRule{&ops::kLayerNorm, LowerRows},
     HeadRule{&ops::kBatchMatMul, LowerMatrixProduct},
     HeadRule{&ops::kTransposeConv, LowerTransposedConvolution},
 };
@@ -143,11 +147,14 @@ std::unique_ptr<Step> LowerGroup(const Lowering& lowering, const ChainGroup& gro
 
 std::unique_ptr<Step> LowerToKernels(const Lowering& lowering, const Node& node) {
   const auto* rule = std::ranges::find(kRules, node.op, &Rule::op);
-  if (rule != kRules.end() && ComputesInFloat(lowering.graph(), node)) return nullptr;
-  if (rule != kRules.end() && rule->task != nullptr) return MakePlainStep(node, rule->task);
+  if (rule != kRules.end()) {
+    if (ComputesInFloat(lowering.graph(), node)) return nullptr;
+    const bool may_lower = rule->lower != nullptr && lowering.IsChecked(node);
+    std::unique_ptr<Step> step = may_lower ? rule->lower(lowering, node) : nullptr;
+    return step ? std::move(step) : MakePlainStep(node, rule->task);
+  }
   // The rest is chosen by the operands' types, which only a check makes safe to look at.
   if (!lowering.IsChecked(node)) return nullptr;
-  if (rule != kRules.end()) return rule->lower(lowering, node);
   if (std::optional<FlatOp> op = LowerFlat(lowering, node)) return MakeFlatStep(std::move(*op));
   return ComputesInFloat(lowering.graph(), node) ? nullptr : LowerRangeOperator(lowering, node);
 }

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t kFilterBandBytes = 64 << 10;
 constexpr int64_t kStripPixels = 128;
+// Fewer would not repay the call of a filter.
+constexpr int64_t kFewestPixels = 48;
 
 // Channels that do not fill the vectors can go on into the next pixel's, where both the input and
 // the output have that pixel next in memory. This is how many pixels then count as one.
@@ -33,10 +35,18 @@ int64_t SourceTap(const Layer& layer, int64_t tap) {
   return kernels::kSlidingTaps[tap][0] * 3 + kernels::kSlidingTaps[tap][1];
 }
 
-OperandForm FormOfDepthwise(const Layer& layer) {
-  return layer.is_float()   ? OperandForm::kFloats
-         : layer.is_int16() ? OperandForm::kWords
-                            : OperandForm::kSignedBytes;
+// See kernels::Depthwise::slide.
+int64_t SlideOf(const Layer& layer, int64_t fold) {
+  const int64_t step = fold * layer.columns.stride;
+  const int64_t dilation = layer.columns.dilation;
+  return MaySlide(layer) && (step == dilation || step == 2 * dilation) ? step / dilation : 0;
+}
+
+// A filter that does not slide loads each cell many times, so it is widened once, before.
+OperandForm FormOfDepthwise(const Layer& layer, int64_t fold) {
+  if (layer.is_float()) return OperandForm::kFloats;
+  return layer.is_int16() || SlideOf(layer, fold) == 0 ? OperandForm::kWords
+                                                       : OperandForm::kSignedBytes;
 }
 
 // Two vectors of channels.
@@ -96,7 +106,7 @@ std::vector<Filter> PrepareFilters(const Packer& packer, const Layer& layer, int
     for (const Filter& filter : filters) all.push_back(PackFilter(packer, layer, filter.finisher));
     return all;
   });
-  const int64_t zero = Stager(packer.kernels(), layer, FormOfDepthwise(layer), 1).zero();
+  const int64_t zero = Stager(packer.kernels(), layer, FormOfDepthwise(layer, fold), 1).zero();
   for (size_t index = 0; index < filters.size(); ++index) {
     filters[index].weights = packed[index].weights.data();
     for (int64_t position = 0; position < width && zero != 0; ++position) {
@@ -110,14 +120,15 @@ class DepthwiseTask : public LayerTask {
  public:
   DepthwiseTask(const LayerForms& forms, const Layer& layer, int threads)
       : LayerTask(forms.packer(), layer, threads),
-        form_(FormOfDepthwise(layer)),
-        filter_(is_float_          ? (forms.packer().ordered() ? kernels_.depthwise.ordered_floats
-                                                               : kernels_.depthwise.floats)
-                : layer.is_int16() ? kernels_.depthwise.int16
-                                   : kernels_.depthwise.int8),
-        stager_(kernels_, layer, form_, columns_, layer.group_outputs()),
         width_(2 * kernels_.lanes),
         fold_(PixelsPerColumn(layer, width_)),
+        slide_(SlideOf(layer, fold_)),
+        form_(FormOfDepthwise(layer, fold_)),
+        filter_(is_float_ ? (forms.packer().ordered() ? kernels_.depthwise.ordered_floats
+                                                      : kernels_.depthwise.floats)
+                : form_ == OperandForm::kWords ? kernels_.depthwise.int16
+                                               : kernels_.depthwise.int8),
+        stager_(kernels_, layer, form_, columns_, layer.group_outputs()),
         row_step_(layer.rows.stride * stager_.row_bytes()),
         column_step_(fold_ * layer.columns.stride * stager_.pixel_bytes()),
         strip_rows_(std::max<int64_t>(kStripPixels / (columns_ / fold_), 1)),
@@ -128,14 +139,11 @@ class DepthwiseTask : public LayerTask {
       taps_.push_back(source / layer.columns.taps * layer.rows.dilation * stager_.row_bytes() +
                       source % layer.columns.taps * layer.columns.dilation * stager_.pixel_bytes());
     }
-    if (MaySlide(layer) && (column_step_ == taps_[2] || column_step_ == taps_[4])) {
-      slide_ = column_step_ / taps_[2];
-    }
 
     const int64_t halo = Reach(layer.rows, 1) * stager_.row_bytes() - row_step_;
     SplitIntoBands({.most_rows = std::max({(kFilterBandBytes - halo) / row_step_,
                                            std::min(2 * halo, 8 * kFilterBandBytes) / row_step_}),
-                    .piece_multiple = columns_,
+                    .piece_multiple = RoundUp(kFewestPixels, columns_),
                     .cycles = static_cast<double>(layer.multiply_adds()) / 8});
     sums_bytes_ = RoundUp(strip_rows_ * columns_ / fold_, 4) * width_ * sizeof(int32_t);
     own_scratch_bytes_ = sums_bytes_ + stager_.BandBytes(band_rows());
@@ -186,17 +194,17 @@ class DepthwiseTask : public LayerTask {
     filter.finisher.Finish({sums, rows * task.columns, width_}, output, output_stride);
   }
 
+  const int64_t width_;
+  const int64_t fold_;
+  const int64_t slide_;
   const OperandForm form_;
   void (*const filter_)(const kernels::Depthwise&);
   const Stager stager_;
-  const int64_t width_;
-  const int64_t fold_;
   const int64_t row_step_;
   const int64_t column_step_;
   const int64_t strip_rows_;
   const std::vector<Filter>& filters_;
   std::vector<uint32_t> taps_;
-  int64_t slide_ = 0;
   // Scratch memory holds the sums, then the band.
   int64_t sums_bytes_ = 0;
 };

@@ -99,8 +99,8 @@ void Finisher::SubtractFromInitial(int64_t position, int64_t amount) {
 
 void Finisher::Finish(const Sums& sums, std::byte* pixel, int64_t stride) const {
   if (gives_sums_) {
-    kernels_.output.copy_rows(sums.data, 4 * sums.stride, sums.rows, 4 * channels_.count,
-                              pixel + 4 * channels_.first, 4 * stride);
+    kernels_.movement.copy_rows(sums.data, 4 * sums.stride, sums.rows, 4 * channels_.count,
+                                pixel + 4 * channels_.first, 4 * stride);
   } else if (output_type_.dtype == DataType::kFloat32) {
     kernels_.output.totals(WideSumsOf(sums), reinterpret_cast<float*>(pixel) + channels_.first,
                            stride);

@@ -164,16 +164,17 @@ void FlattenIfPixelwise(Layer& layer) {
 std::optional<Layer> DescribeConvolution(const Lowering& lowering, const Node& node,
                                          const Value& weights, const Value* bias) {
   const auto& convolution = node.get<ops::Convolution>();
-  const bool depthwise = node.op == &ops::kDepthwiseConv2D;
+  const bool is_depthwise = node.op == &ops::kDepthwiseConv2D;
+  const bool channels_last = is_depthwise && &weights == &lowering.value(node.inputs[1]);
   const Shape& filter = weights.type.shape;
   Layer layer = WithOperands(lowering, node, weights, bias);
   layer.rows.taps = filter[1];
   layer.columns.taps = filter[2];
-  layer.input_channels = depthwise ? 1 : filter[3];
-  layer.output_channels = filter[depthwise ? 3 : 0];
-  layer.weight_channel_stride = depthwise ? 1 : layer.depth();
-  layer.weight_stride = depthwise ? layer.output_channels : 1;
-  SetOutputStage(layer, node, convolution.activation, convolution.int32_sums && !depthwise,
+  layer.input_channels = channels_last ? 1 : filter[3];
+  layer.output_channels = filter[channels_last ? 3 : 0];
+  layer.weight_channel_stride = channels_last ? 1 : layer.depth();
+  layer.weight_stride = channels_last ? layer.output_channels : 1;
+  SetOutputStage(layer, node, convolution.activation, convolution.int32_sums && !is_depthwise,
                  ops::ConvolutionStage);
   return PrepareSums(layer) ? std::optional(layer) : std::nullopt;
 }

@@ -84,7 +84,7 @@ void FlattenIfPixelwise(Layer& layer);
 // A node that IsLayer, but for its sizes. Nothing if the weights are not constant, or the
 // kernels cannot give the exact result.
 std::optional<Layer> DescribeLayer(const Lowering& lowering, const Node& node);
-// The same for a CONV_2D with other weights and another bias, which may be null.
+// The same for a convolution with other weights, laid out as CONV_2D's, and another bias or null.
 std::optional<Layer> DescribeConvolution(const Lowering& lowering, const Node& node,
                                          const Value& weights, const Value* bias);
 

@@ -4,6 +4,7 @@
 
 #include "ops/kinds.h"
 #include "ops/movement/pad.h"
+#include "runtime/layers/unfolding.h"
 
 namespace octavo {
 namespace {
@@ -47,6 +48,7 @@ LayerStep::LayerStep(const Lowering& lowering, const Node& source, Layer layer)
     : HeadStep(source),
       layer_(std::move(layer)),
       forms_(*lowering.packer()),
+      widened_(WidenedLayer::Of(lowering, source, layer_)),
       padded_(source.inputs[0]) {
   inputs = {padded_};
   raw_sums_ = layer_.Scaling(layer_.output_channels);
@@ -82,6 +84,13 @@ std::unique_ptr<Task> LayerStep::Reshape(const Workspace& workspace) const {
     window.rows.input = input[1];
     window.columns.pad_before += padding_[1];
     window.columns.input = input[2];
+    if (widened_ && window.columns.output >= 2 * widened_->pixels()) {
+      const ops::PlacedWindow blocks{
+          {.input = window.rows.output},
+          {.input = window.columns.output, .stride = widened_->pixels()}};
+      return MakeUnfoldingTask(workspace, *this, widened_->forms(), widened_->Place(input, window),
+                               blocks);
+    }
     PlaceOnImage(layer, input, window);
   }
   Tail tail(workspace, *this);

@@ -6,6 +6,7 @@
 
 #include "runtime/chains/tail.h"
 #include "runtime/layers/layer_task.h"
+#include "runtime/layers/widened.h"
 
 namespace octavo {
 
@@ -21,6 +22,7 @@ class LayerStep : public HeadStep {
 
   const Layer layer_;
   const LayerForms forms_;
+  const std::unique_ptr<const WidenedLayer> widened_;
   // Null for a fully connected layer.
   const ops::Window* window_ = nullptr;
   // The layer's own operand, and what a fused PAD put above and to the left of inputs[0] to make

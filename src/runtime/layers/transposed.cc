@@ -2,24 +2,16 @@
 // Those are then unfolded.
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/limits.h"
 #include "ops/layers/convolution.h"
-#include "runtime/layers/layer_task.h"
+#include "runtime/layers/unfolding.h"
+#include "runtime/layers/widened.h"
 #include "runtime/steps/steps.h"
 
 namespace octavo {
 namespace {
-
-template <class T>
-std::vector<T> Repeated(std::span<const T> values, int64_t times) {
-  std::vector<T> repeated;
-  for (; times > 0; --times) repeated.insert(repeated.end(), values.begin(), values.end());
-  return repeated;
-}
 
 // Each place within a stride takes its own taps of the filter, in reverse. Gives the weights of
 // all those places as [row phase][column phase][channel], padded with real zeros.
@@ -51,85 +43,9 @@ Value WeightsByPhase(Value weights, const ops::WindowAxis& rows, const ops::Wind
     }
   }
   weights.data = SharedBytes(std::move(bytes));
-  if (scales.per_channel()) {
-    scales.scales = Repeated<float>(scales.scales, phases);
-    scales.zero_points = Repeated<int32_t>(scales.zero_points, phases);
-  }
+  scales = RepeatedScales(scales, phases);
   return weights;
 }
-
-class TransposedTask : public Task {
- public:
-  // `window` is the operator's own, on the result.
-  TransposedTask(const Workspace& workspace, ValueId input, const Layer& layer,
-                 const ops::PlacedWindow& window, std::unique_ptr<LayerTask> blocks, Tail tail)
-      : kernels_(workspace.kernels()),
-        input_(input),
-        window_(window),
-        channels_(layer.output_channels / (window.rows.stride * window.columns.stride)),
-        pixel_bytes_(channels_ * static_cast<int64_t>(SizeOf(layer.output_type->dtype))),
-        row_bytes_(
-            RoundUp(Blocks(window.columns) * window.columns.stride * pixel_bytes_, kCacheLine)),
-        blocks_(std::move(blocks)),
-        tail_(std::move(tail)) {
-    scratch_bytes = blocks_->scratch_bytes() + row_bytes_ + tail_.scratch_bytes();
-    kernel = blocks_->kernel();
-    multiply_adds = layer.multiply_adds();
-  }
-
-  // The number of strides that hold the result along an axis.
-  static int64_t Blocks(const ops::WindowAxis& axis) {
-    return CeilDiv(axis.input + axis.pad_before, axis.stride);
-  }
-
-  void Run(Workspace& workspace) override {
-    std::byte* output = tail_.Prepare(workspace);
-    const int64_t width = Blocks(window_.columns);
-    const auto unfold = [&](const Block& block, std::byte* scratch) {
-      for (int64_t done = 0, count = 0; done < block.pixels; done += count) {
-        const int64_t first = block.first_pixel + done;
-        count = std::min(block.pixels - done, width - first % width);
-        UnfoldRow(workspace, block.data + done * block.stride / channels_ * pixel_bytes_,
-                  first / width, first % width, count, output, scratch);
-      }
-    };
-    blocks_->Run(workspace.Read(input_), nullptr, workspace, unfold);
-  }
-
- private:
-  // For `count` blocks of one row, which is counted through the whole batch.
-  void UnfoldRow(const Workspace& workspace, const std::byte* blocks, int64_t row, int64_t column,
-                 int64_t count, std::byte* output, std::byte* scratch) const {
-    const auto& [rows, columns] = window_;
-    const int64_t run_bytes = columns.stride * pixel_bytes_;
-    const int64_t left = column * columns.stride - columns.pad_before;
-    const int64_t begin = std::max<int64_t>(left, 0);
-    const int64_t end = std::min(left + count * columns.stride, columns.input);
-    for (int64_t phase = 0; phase < rows.stride && begin < end; ++phase) {
-      const int64_t y = row % Blocks(rows) * rows.stride + phase - rows.pad_before;
-      if (y < 0 || y >= rows.input) continue;
-      kernels_.output.copy_rows(blocks + phase * run_bytes, rows.stride * run_bytes, count,
-                                run_bytes, scratch, run_bytes);
-      const int64_t pixel = (row / Blocks(rows) * rows.input + y) * columns.input + begin;
-      std::byte* results = scratch + (begin - left) * pixel_bytes_;
-      if (output != nullptr) {
-        results = static_cast<std::byte*>(
-            std::memcpy(output + pixel * pixel_bytes_, results, (end - begin) * pixel_bytes_));
-      }
-      tail_.Apply(workspace, results, pixel * channels_, (end - begin) * channels_,
-                  scratch + row_bytes_);
-    }
-  }
-
-  const kernels::KernelSet& kernels_;
-  const ValueId input_;
-  const ops::PlacedWindow window_;
-  const int64_t channels_;
-  const int64_t pixel_bytes_;
-  const int64_t row_bytes_;
-  const std::unique_ptr<LayerTask> blocks_;
-  Tail tail_;
-};
 
 class TransposedStep : public HeadStep {
  public:
@@ -141,10 +57,8 @@ class TransposedStep : public HeadStep {
         forms_(*lowering.packer()) {
     inputs = {source.inputs[0], source.inputs[3]};
     if (source.has_input(2)) {
-      const Value& bias = lowering.value(source.inputs[2]);
-      const int64_t phases = window.rows.stride * window.columns.stride;
-      bias_ = {.type = {bias.type.dtype, {phases * filter_[0]}},
-               .data = SharedBytes(Repeated(bias.data.value().span(), phases))};
+      bias_ = RepeatedBias(lowering.value(source.inputs[2]),
+                           window.rows.stride * window.columns.stride);
     }
     layer_ = DescribeConvolution(lowering, source, weights_, bias_.data ? &bias_ : nullptr);
     if (layer_) raw_sums_ = layer_->Scaling(filter_[0]);
@@ -159,23 +73,13 @@ class TransposedStep : public HeadStep {
                     filter_[1], filter_[2]);
     const auto over_blocks = [](const ops::WindowAxis& axis, int64_t input) {
       const int64_t taps = CeilDiv(axis.taps, axis.stride);
-      return ops::WindowAxis{.input = input,
-                             .output = TransposedTask::Blocks(axis),
-                             .taps = taps,
-                             .pad_before = taps - 1};
+      return ops::WindowAxis{
+          .input = input, .output = CountBlocks(axis), .taps = taps, .pad_before = taps - 1};
     };
     Layer layer = layer_.value();
-    layer.is_buffered = layer.whole_pixels = true;
     PlaceOnImage(layer, image,
                  {over_blocks(window.rows, image[1]), over_blocks(window.columns, image[2])});
-    if (static_cast<double>(layer.pixels()) * static_cast<double>(layer.output_channels) >
-        kMaxElements) {
-      return nullptr;
-    }
-    std::unique_ptr<LayerTask> blocks = forms_.Reshape(layer, workspace.threads());
-    if (!blocks) return nullptr;
-    return std::make_unique<TransposedTask>(workspace, inputs[0], layer, window, std::move(blocks),
-                                            Tail(workspace, *this));
+    return MakeUnfoldingTask(workspace, *this, forms_, layer, window);
   }
 
  private:

@@ -98,8 +98,10 @@ class FlatStep : public Step {
 }  // namespace
 
 std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node) {
-  std::optional<FlatOp> table = LowerToTable(lowering, node);
-  return table ? table : LowerQuantizedBinary(lowering, node);
+  for (const auto rule : {LowerRequantization, LowerToTable, LowerQuantizedBinary}) {
+    if (std::optional<FlatOp> op = rule(lowering, node)) return op;
+  }
+  return std::nullopt;
 }
 
 std::unique_ptr<Step> MakeFlatStep(FlatOp op) { return std::make_unique<FlatStep>(std::move(op)); }

@@ -28,6 +28,7 @@ struct FlatOp {
 std::optional<FlatOp> LowerFlat(const Lowering& lowering, const Node& node);
 
 // The rules that LowerFlat tries, in this order.
+std::optional<FlatOp> LowerRequantization(const Lowering& lowering, const Node& node);
 std::optional<FlatOp> LowerToTable(const Lowering& lowering, const Node& node);
 std::optional<FlatOp> LowerQuantizedBinary(const Lowering& lowering, const Node& node);
 

@@ -156,9 +156,13 @@ class MatrixProductTask : public Task {
     const Lines left = left_;
     for (int64_t row = 0; row < rows; ++row, matrix += left.line_stride) {
       auto* __restrict target = reinterpret_cast<Factor*>(staged + rows_[row]);
-      for (int64_t slot = 0; slot < left.depth; ++slot) {
-        target[slot] = static_cast<Factor>(matrix[slot * left.depth_stride] - left.zero_point);
-      }
+      const auto stage = [&](int64_t stride) {
+        for (int64_t slot = 0; slot < left.depth; ++slot) {
+          target[slot] = static_cast<Factor>(matrix[slot * stride] - left.zero_point);
+        }
+      };
+      // The compiler vectorizes the first.
+      left.depth_stride == 1 ? stage(1) : stage(left.depth_stride);
     }
   }
 

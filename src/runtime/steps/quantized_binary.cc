@@ -1,4 +1,4 @@
-// ADD, SUB and MUL on quantized tensors.
+// ADD, SUB and MUL on quantized tensors, and QUANTIZE between their widths.
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ops/elementwise/arithmetic.h"
+#include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "runtime/steps/flat.h"
 #include "runtime/steps/stored.h"
@@ -146,6 +147,24 @@ FlatOp LowerHalfEven(const Lowering& lowering, const Node& node) {
 }
 
 }  // namespace
+
+std::optional<FlatOp> LowerRequantization(const Lowering& lowering, const Node& node) {
+  if (node.op != &ops::kQuantize || node.rounding != Rounding::kFixedPoint) return std::nullopt;
+  const TensorType& input = lowering.type(node.inputs[0]);
+  const TensorType& output = lowering.type(node.outputs[0]);
+  if (!IsScaled(input) || !IsScaled(output) || SizeOf(input.dtype) == SizeOf(output.dtype)) {
+    return std::nullopt;
+  }
+  const kernels::Requantization change{
+      ElementOf(input.dtype), static_cast<int16_t>(input.quantization.zero_point()),
+      ops::ScaleRatio(input, output), RangeOf(output, IntegerBounds(output.dtype))};
+  if (!KernelsRescale(LargestStep(input), change.ratio)) return std::nullopt;
+  const auto apply = [change, kernel = lowering.kernels().elementwise.requantize](
+                         const void* codes, const void*, int64_t count, void* results) {
+    kernel(change, codes, count, results);
+  };
+  return FlatOp{apply, {node.inputs[0]}, {&node}, "quantized elementwise", 0.5};
+}
 
 bool IsSumOfBytes(const Lowering& lowering, const Node& node) {
   if (node.rounding != Rounding::kHalfEven || (node.op != &ops::kAdd && node.op != &ops::kSub)) {

@@ -6,6 +6,7 @@
 #include <bitset>
 
 #include "base/arithmetic.h"
+#include "numerics/repeatable.h"
 #include "ops/elementwise/activation.h"
 #include "ops/reduction/ranking.h"
 #include "runtime/steps/parallel.h"
@@ -56,6 +57,16 @@ std::unique_ptr<Task> MeanTask(const Workspace& workspace, const Node& node) {
   };
   Units units{extents->outer, static_cast<double>(input.shape.count()) / 6};
 
+  if (input.dtype == DataType::kFloat32 && count <= kLongestFloatSum) {
+    const auto divisor = static_cast<float>(node.op == &ops::kMean ? count : 1);
+    return MakeParallelTask(workspace, node, "pool", units, [=, &kernels](const Portion& portion) {
+      for (int64_t index = portion.begin; index < portion.end; ++index) {
+        kernels.pooling.sum_columns(patch_at(portion.input, index), divisor,
+                                    reinterpret_cast<float*>(portion.output) + index * channels);
+      }
+    });
+  }
+  if (node.op != &ops::kMean) return nullptr;
   if (input.dtype == DataType::kFloat32) {
     return MakeParallelTask(workspace, node, "pool", units, [=, &kernels](const Portion& portion) {
       const Bounds<float> all = ops::RealBounds(ops::Activation::kNone);
@@ -83,6 +94,26 @@ std::unique_ptr<Task> MeanTask(const Workspace& workspace, const Node& node) {
                 sums, sums + channels, reinterpret_cast<T*>(portion.output) + index * channels,
                 [=](int32_t sum) { return Saturate<T>(zero_point + Rescale(sum, multiplier)); });
           });
+        }
+      });
+}
+
+std::unique_ptr<Task> ExtremeTask(const Workspace& workspace, const Node& node) {
+  const TensorType& input = workspace.type(node.inputs[0]);
+  const kernels::KernelSet& kernels = workspace.kernels();
+  const std::optional<Extents> extents = FindExtents(workspace, node);
+  if (input.dtype != DataType::kFloat32 || !extents || extents->inner < kernels.lanes)
+    return nullptr;
+  const Units units{extents->outer, static_cast<double>(input.shape.count()) / 6};
+  return MakeParallelTask(
+      workspace, node, "pool", units,
+      [&kernels, count = extents->reduced, channels = extents->inner](const Portion& portion) {
+        for (int64_t index = portion.begin; index < portion.end; ++index) {
+          const float* cells =
+              reinterpret_cast<const float*>(portion.input) + index * count * channels;
+          kernels.pooling.largest_column(
+              {cells, 1, count, 0, channels, channels},
+              reinterpret_cast<float*>(portion.output) + index * channels);
         }
       });
 }

@@ -14,9 +14,11 @@ std::unique_ptr<Task> PoolTask(const Workspace& workspace, const Node& node);
 std::unique_ptr<Task> MeanTask(const Workspace& workspace, const Node& node);
 std::unique_ptr<Task> ArgExtremeTask(const Workspace& workspace, const Node& node);
 std::unique_ptr<Task> BilinearResizeTask(const Workspace& workspace, const Node& node);
-std::unique_ptr<Task> SoftmaxTask(const Workspace& workspace, const Node& node);
-std::unique_ptr<Task> LayerNormTask(const Workspace& workspace, const Node& node);
+std::unique_ptr<Task> ExtremeTask(const Workspace& workspace, const Node& node);
+std::unique_ptr<Task> GatherTask(const Workspace& workspace, const Node& node);
+std::unique_ptr<Task> TransposeTask(const Workspace& workspace, const Node& node);
 
+std::unique_ptr<HeadStep> LowerRows(const Lowering& lowering, const Node& node);
 std::unique_ptr<HeadStep> LowerMatrixProduct(const Lowering& lowering, const Node& node);
 std::unique_ptr<HeadStep> LowerTransposedConvolution(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerTiedTable(const Lowering& lowering, const Node& node);
