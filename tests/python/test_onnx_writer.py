@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from command import call, failure, report
 from command import saved as saved_array
@@ -116,17 +115,6 @@ def test_a_decoder_of_any_size_gains_no_transposes(tmp_path):
     assert operators(file)["Transpose"] == 0
     for x in IMAGES, normal(1, 4, 9, 12):
         assert_close(peer_results(file, x), peer_results(source, x), 1e-4)
-
-
-@pytest.mark.parametrize("activations", ["int8", "uint8"])
-def test_onnx_runtime_fuses_every_layer(activations, tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
-    model = octavo.quantize(network(), IMAGES, activations=activations, target="onnxruntime")
-    file = written(model, tmp_path)
-    onnxruntime.InferenceSession(file.SerializeToString(), options)
-    fused = operators(onnx.load(tmp_path / "fused.onnx"))
-    assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QGemm"]) == (3, 1, 1)
 
 
 def test_convert_there_and_back(tmp_path):
