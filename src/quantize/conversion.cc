@@ -84,7 +84,6 @@ class ConversionJob {
     converted.graphs[0] = std::move(graph);
     converted.as_written.reset();
     result_.model = WithIoLayout(ModelAccess::Wrap(std::move(converted)), options_.io_layout);
-    FinishFor(options_.target, result_);
     return std::move(result_);
   }
 
@@ -168,8 +167,10 @@ class ConversionJob {
 }  // namespace
 
 ConvertResult ConvertMainGraph(const Model& model, const ConvertOptions& options) {
-  return InContext(ModelAccess::Unwrap(model).source,
-                   [&] { return ConversionJob(model, options).Finish(); });
+  ConvertResult result = InContext(ModelAccess::Unwrap(model).source,
+                                   [&] { return ConversionJob(model, options).Finish(); });
+  FinishFor(options.target, result);
+  return result;
 }
 
 ConvertResult ConvertMainGraph(const Model& model, SampleStream& samples,
@@ -178,7 +179,9 @@ ConvertResult ConvertMainGraph(const Model& model, SampleStream& samples,
       InContext(ModelAccess::Unwrap(model).source, [&] { return ConversionJob(model, options); });
   FeedSamples(model, samples, options.progress,
               [&](std::span<const TensorView> sample) { return job.Add(sample); });
-  return InContext(ModelAccess::Unwrap(model).source, [&] { return job.Finish(); });
+  ConvertResult result = InContext(ModelAccess::Unwrap(model).source, [&] { return job.Finish(); });
+  FinishFor(options.target, result);
+  return result;
 }
 
 }  // namespace octavo

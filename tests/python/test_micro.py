@@ -103,6 +103,9 @@ def test_a_random_network_runs_or_is_refused_by_name(seed):
             "Less",
             "Cast",
             "ReduceProd",
+            "GatherElements",
+            "SPLIT_V",
+            "Split",
         }, error
         return
     check(
@@ -156,6 +159,9 @@ LACKING = {
         last=[-1],
         tiny=F(1e-12),
     ),
+    "padded average": after_a_layer(
+        node("AveragePool", ["a"], ["y"], kernel_shape=[3], pads=[2, 0], strides=[2])
+    ),
     "division": function("Div", 2 + np.abs(normal(32))),
     "square": function("Pow", F(2)),
     "tile": function("Tile", [1, 23, 2]),
@@ -203,6 +209,15 @@ def test_multipliers_agree_on_every_int16_value(op, seed):
     nodes = [node("Add", ["x", "c"], ["a"]), node(op, ["a", "x"][: 1 + (op == "Mul")], ["y"])]
     source = model_of(nodes, {"x": [1, 50000]}, {"c": F(-1 - seed / 7)})
     assert sqnr(source, normal(2 + seed, 1, 50000), activations="int16") > 55
+
+
+@pytest.mark.parametrize("per_tensor", [False, True])
+def test_a_dense_layer_takes_int4_with_one_scale(per_tensor, recwarn):
+    source = one_node("Gemm", [1, 16], [normal(16, 8)])
+    assert sqnr(source, normal(16, 1, 16), weights="int4", per_tensor=per_tensor) > (
+        12 if per_tensor else 35
+    )
+    assert any("keeps int8 weights" in str(warning.message) for warning in recwarn) != per_tensor
 
 
 def test_token_ids_become_int32():

@@ -145,7 +145,8 @@ class Screen {
       return false;
     }
     return !weights.quantization.four_bit ||
-           (node_.op == &ops::kFullyConnected && weights.shape.back() % 2 == 0);
+           (node_.op == &ops::kFullyConnected && weights.shape.rank() == 2 &&
+            weights.shape[1] % 2 == 0);
   }
 
   bool FormFits() const {
@@ -154,6 +155,7 @@ class Screen {
     if (const auto* pool = std::any_cast<ops::Pool>(&node_.attributes))
       return WindowFits(pool->filter);
     if (const auto* blocks = std::any_cast<ops::Blocks>(&node_.attributes)) return blocks->size > 1;
+    if (op == &ops::kTranspose) return !Operand(0).open_rank;
     if (op == &ops::kSoftmax) return node_.get<ops::Softmax>().beta == 1;
     if (op == &ops::kLeakyRelu) return std::isnormal(node_.get<ops::LeakyRelu>().alpha);
     if (op == &ops::kSplit) return node_.outputs.size() >= 2 && node_.outputs.size() <= 4;
@@ -162,6 +164,7 @@ class Screen {
       return kEightBit.contains(Result().dtype) &&
              (!IsScaled(type_) || type_.dtype == Result().dtype);
     if (op == &ops::kReshape) {
+      if (node_.has_input(1) && Operand(1).type.shape == Shape{0}) return false;
       const bool flattens = node_.has_input(1)
                                 ? AllAre(1, -1)
                                 : node_.get<ops::Reshape>().sizes == std::vector<int64_t>{-1};

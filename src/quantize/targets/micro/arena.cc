@@ -141,7 +141,7 @@ class Needs {
       if (second.type.quantization.four_bit) Scratch(Count(second), time);
       if (node.op->has(Trait::kScatters) && type != DataType::kFloat32) {
         Scratch(Count(result) * (type == DataType::kInt16 ? 8 : 4), time);
-        if (type == DataType::kInt16) lasting_ += Aligned(8 * result.DefaultShape().back());
+        if (type == DataType::kInt16 && shape.rank() > 0) lasting_ += Aligned(8 * shape[0]);
       }
     } else if (node.op == &ops::kBatchMatMul) {
       if (node.get<ops::BatchMatMul>().transpose_left) lasting_ += Aligned(Bytes(input)) + 48;

@@ -22,6 +22,7 @@
 #include "ops/reduction/normalization.h"
 #include "ops/reduction/reduction.h"
 #include "passes/fuse.h"
+#include "passes/specialize.h"
 #include "quantize/calibrate/prepare.h"
 #include "quantize/targets/micro/forms.h"
 #include "quantize/targets/support.h"
@@ -186,8 +187,10 @@ void UseFloatForms(Graph& graph, uint64_t max_memory) {
   RewriteRepeatedly(graph, &SpellOutFloat);
   if (std::ranges::count(graph.nodes, &ops::kInterpolate, &Node::op) > 0) {
     graph = tflite::Legalize({.graphs = {graph}}).graphs[0];
-    RewriteRepeatedly(graph, &SpellOutFloat);
   }
+  // What is spelled out may divide by values that follow from the shapes.
+  CheckAndFold(graph, max_memory);
+  RewriteRepeatedly(graph, &SpellOutFloat);
   graph = Prepare(std::move(graph), {}, max_memory);
 }
 

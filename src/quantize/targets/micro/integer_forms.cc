@@ -152,8 +152,11 @@ class IntegerSpeller {
   bool TableOfFloats() {
     std::vector<const Node*> functions;
     const Node* before = graph_.Producer(node_.inputs[0]);
-    for (; before != nullptr && IsFunction(*before); before = graph_.Producer(before->inputs[0]))
-      functions.push_back(before);
+    while (before != nullptr && (IsFunction(*before) || before->op == &ops::kCast)) {
+      if (graph_.type(before->inputs[0]).dtype != DataType::kFloat32) return false;
+      if (before->op != &ops::kCast) functions.push_back(before);
+      before = graph_.Producer(before->inputs[0]);
+    }
     if (before == nullptr || before->op != &ops::kDequantize || !IsScaled(result_)) return false;
     const TensorType& source = graph_.type(before->inputs[0]);
     if (!IsScaled(source) || source.quantization.per_channel() || result_.dtype == DataType::kUint8)

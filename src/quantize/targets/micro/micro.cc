@@ -44,6 +44,15 @@ bool HasFloats(const Graph& graph, const Node& node) {
   return std::ranges::any_of(node.inputs, is_float) || std::ranges::any_of(node.outputs, is_float);
 }
 
+// Such a node becomes a table, or nothing if it only copies.
+bool WorksOnEachFloat(const Graph& graph, const Node& node) {
+  const auto is_float = [&](ValueId id) {
+    return graph.values[id].type.dtype == DataType::kFloat32;
+  };
+  return (IsPointwise(node) || node.op == &ops::kCast) && is_float(node.inputs[0]) &&
+         is_float(node.outputs[0]);
+}
+
 // Names each kind of operator once, by its first node.
 class Refusals {
  public:
@@ -75,8 +84,7 @@ void PrepareGraph(Graph& graph, uint64_t max_memory) {
       refusals.Add(graph, node, "it has no branches or loops");
     } else if (masked[index] && !node.op->has(Trait::kDiscardsMasks)) {
       refusals.Add(graph, node, "integers cannot hold a hugely negative mask beside the scores");
-    } else if (HasFloats(graph, node) && (!IsPointwise(node) || node.op == &ops::kCast) &&
-               !IsFakeQuant(node) &&
+    } else if (HasFloats(graph, node) && !WorksOnEachFloat(graph, node) && !IsFakeQuant(node) &&
                IntegerType(kMicroTarget, graph, node, DataType::kInt8) == DataType::kFloat32) {
       refusals.Add(graph, node, kNoIntegerForm);
     }
@@ -137,10 +145,6 @@ void FinishModule(Module& module, std::vector<std::string>& warnings) {
 
 std::optional<Objection> ObjectToFile(const Graph& graph, const Node& node) {
   if (auto objection = Object(graph, node)) return objection;
-  for (const ValueId id : node.outputs) {
-    if (std::ranges::count(graph.values[id].DefaultShape(), 0) > 0)
-      return Objection{TargetFinding::Kind::kRefused, "tflite-micro has no empty tensors"};
-  }
   if (!HasFloats(graph, node)) return std::nullopt;
   return Objection{TargetFinding::Kind::kFloat,
                    "NPUs and many microcontrollers have no float unit"};

@@ -162,6 +162,10 @@ class Checker {
         return "tflite-micro needs its sizes and axes to be constants";
       }
     }
+    for (const ValueId id : node_.outputs) {
+      if (std::ranges::count(graph_.values[id].DefaultShape(), 0) > 0)
+        return "tflite-micro has no empty tensors";
+    }
     if (SumsProducts(node_)) return WeightsRefusal();
     if (HasWideIndices()) return "tflite-micro has only int32 positions and sizes";
     if (node_.op == &ops::kConcatenation && node_.inputs.size() > kMostJoined)
