@@ -5,11 +5,10 @@
 #include <map>
 #include <set>
 
-#include "ops/control/watch.h"
 #include "ops/kinds.h"
 #include "passes/fuse.h"
-#include "passes/prune.h"
 #include "quantize/targets/integer_form.h"
+#include "quantize/measure/gradient_runner.h"
 
 namespace octavo::quantize {
 namespace {
@@ -72,41 +71,20 @@ class SourceMeter {
         AddTensor(id, nodes);
       }
     }
-    PruneNodes(graph_);
   }
 
   std::vector<NoiseSource> Measure(std::span<const Tolerance> tolerances) && {
-    std::vector<ValueId> watched = graph_.inputs;
-    for (const Node& node : graph_.nodes)
-      watched.insert(watched.end(), node.outputs.begin(), node.outputs.end());
-    Runner runner(ops::OnlyWatching(graph_, watched), recipe_.run);
+    GradientRunner runner(graph_, tolerances, recipe_.run);
     const size_t samples = std::min(draft_.samples.size(), kMostHarmSamples);
     share_ = 1 / static_cast<double>(samples);
+    const auto add_harm = [&](ValueId id, std::span<const float> gradient) {
+      AddTensorHarm(id, runner.At(id), gradient);
+      if (const auto layer = layers_.find(id); layer != layers_.end())
+        AddWeightHarm(layer->second, runner.At(layer->second.operand), gradient);
+    };
     for (size_t sample = 0; sample < samples; ++sample) {
-      std::map<ValueId, Tensor> tensors;
-      uint64_t bytes = 0;
-      const auto run = [&](Watcher watcher) {
-        runner.ResetState();
-        runner.Run(ViewsOfSample(draft_.samples[sample]), watcher);
-      };
-      run([&](size_t tag, const TensorView& tensor) {
-        if ((bytes += tensor.byte_size()) <= recipe_.run.max_memory / 2)
-          tensors.emplace(watched[tag], tensor);
-      });
-      if (bytes > recipe_.run.max_memory / 2) {
-        tensors.clear();
-        run([&](size_t tag, const TensorView& tensor) { AddOwnNoise(watched[tag], tensor); });
-      } else {
-        const auto tensor = [&](ValueId id) {
-          const auto found = tensors.find(id);
-          return found == tensors.end() ? TensorView{} : found->second.view();
-        };
-        VisitGradients(graph_, tensor, tolerances, recipe_.seed + sample, recipe_.run.kernels,
-                       [&](ValueId id, std::span<const float> gradient) {
-                         AddTensorHarm(id, tensor(id), gradient);
-                         if (const auto layer = layers_.find(id); layer != layers_.end())
-                           AddWeightHarm(layer->second, tensor(layer->second.operand), gradient);
-                       });
+      if (!runner.Run(draft_.samples[sample], recipe_.seed + sample, add_harm)) {
+        runner.Watch(draft_.samples[sample], [&](ValueId id, const TensorView& tensor) { AddOwnNoise(id, tensor); });
       }
       if (recipe_.progress) recipe_.progress("measuring harm", sample + 1, samples);
     }
@@ -214,7 +192,7 @@ class SourceMeter {
 
   const Draft& draft_;
   const Recipe& recipe_;
-  Graph graph_;
+  const Graph& graph_;
   // For the values that stand for the plan's groups.
   std::vector<Range> narrow_;
   std::vector<Range> wide_;

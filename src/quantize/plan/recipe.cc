@@ -10,7 +10,6 @@ Recipe::Recipe(const QuantizeOptions& options)
                                     activations == ActivationType::kUint8 || per_tensor;
   climbs = !for_integer_hardware && activations == ActivationType::kAuto &&
            weights == WeightType::kInt8 && effort != Effort::kFast;
-  if (getenv("NOPAIR")) bounds_pairs = false;
   if (activations == ActivationType::kAuto) activations = ActivationType::kInt8;
   if (!for_integer_hardware) {
     between = format == FileFormat::kOnnx ? Between::kRoundOnce : Between::kRoundTwice;

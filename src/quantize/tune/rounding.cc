@@ -83,7 +83,7 @@ Rounded RoundWithCompensation(const Matrix& weights, std::span<const Grid> grids
   const int64_t largest = depth * outputs > kLargeLayer ? kLargestBlockOfLargeLayer : kLargestBlock;
   const int64_t block =
       CeilDiv(depth, CeilDiv(depth, std::clamp(rows / 2, kSmallestBlock, largest)));
-  const bool fits_misses = !getenv("NOMISS") && rows >= kRowsPerFittedInput * depth;
+  const bool fits_misses = rows >= kRowsPerFittedInput * depth;
 
   // The inputs that vary most come last, and so are rounded while most others can still make up.
   const std::vector<float> means = seen.inputs.ColumnMeans();
