@@ -57,6 +57,9 @@ struct DataOptions {
   // channels.
   std::vector<float> mean;
   std::vector<float> std;
+  // Changes both steps that resize: the image keeps its aspect, and lies centred on grey 114. One
+  // number for `resize` then means a square, and nothing is cropped by default.
+  bool letterbox = false;
 };
 
 // Data as people keep it, adapted to a model's inputs: docs/data.md has the rules. If the model

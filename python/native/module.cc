@@ -70,6 +70,7 @@ void BindOptions(nb::module_& module) {
       .def_rw("samples", &DataOptions::samples)
       .def_rw("resize", &DataOptions::resize)
       .def_rw("crop", &DataOptions::crop)
+      .def_rw("letterbox", &DataOptions::letterbox)
       .def_rw("bgr", &DataOptions::bgr)
       .def_rw("mean", &DataOptions::mean)
       .def_rw("std", &DataOptions::std);

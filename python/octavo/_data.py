@@ -20,6 +20,7 @@ class Preparation(TypedDict, total=False):
 
     resize: int | tuple[int, int] | None
     crop: int | float | tuple[int, int] | None
+    letterbox: bool
     bgr: bool
     mean: float | Sequence[float] | None
     std: float | Sequence[float] | None
@@ -39,6 +40,7 @@ def data_options(samples: int | None, preparation: Preparation) -> _native.DataO
         else:
             is_size = crop > 1 and crop == int(crop)
             options.crop = _native.ImageSize(int(crop), int(crop)) if is_size else float(crop)
+    options.letterbox = bool(preparation.get("letterbox"))
     options.bgr = bool(preparation.get("bgr"))
     if (mean := preparation.get("mean")) is not None:
         options.mean = np.ravel(mean).tolist()

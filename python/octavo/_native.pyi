@@ -66,6 +66,7 @@ class DataOptions:
     samples: int | None
     resize: ImageSize | int | None
     crop: ImageSize | float | None
+    letterbox: bool
     bgr: bool
     mean: list[float]
     std: list[float]

@@ -60,6 +60,8 @@ void AddPreparation(Command& command, DataOptions& options) {
                [&](const std::string& text) { options.resize = ParseResize(text); });
   command.Text("--crop", "N|HxW|FRACTION", "Keep this much of the centre",
                [&](const std::string& text) { options.crop = ParseCrop(text); });
+  command.Flag("--letterbox", "Resize with the aspect kept, and pad with grey, as for YOLO",
+               options.letterbox);
   command.Flag("--bgr", "Put the channels in blue, green, red order", options.bgr);
   command.Text("--mean", "M[,M,M]", "Subtract this from the 0..255 pixels",
                [&](const std::string& text) { options.mean = ParseNumbers(text); });

@@ -62,11 +62,16 @@ ImageSize TargetSize(const Tensor& image, const Shape& input, const ImageAxes& a
           choose(input[axes.width], image.shape()[1])};
 }
 
+Tensor ResizeTo(Tensor image, ImageSize size, const DataOptions& options) {
+  return (options.letterbox ? Letterbox : Resize)(std::move(image), size);
+}
+
 Tensor ApplyResize(Tensor image, const DataOptions& options) {
   if (const auto* size = std::get_if<ImageSize>(&options.resize)) {
-    return Resize(std::move(image), *size);
+    return ResizeTo(std::move(image), *size, options);
   }
   if (const auto* side = std::get_if<int64_t>(&options.resize)) {
+    if (options.letterbox) return Letterbox(std::move(image), {*side, *side});
     const ImageSize own = SizeOfImage(image);
     const int64_t shorter = std::min(own.height, own.width);
     return Resize(std::move(image), {own.height * *side / shorter, own.width * *side / shorter});
@@ -82,7 +87,7 @@ ImageSize CropSize(ImageSize own, ImageSize target, const DataOptions& options) 
     };
     return {part(own.height), part(own.width)};
   }
-  if (std::holds_alternative<std::monostate>(options.resize)) return own;
+  if (options.letterbox || std::holds_alternative<std::monostate>(options.resize)) return own;
   return {std::min(own.height, target.height), std::min(own.width, target.width)};
 }
 
@@ -98,8 +103,8 @@ Tensor AsImage(TensorView sample) {
   if (shape.rank() == 2) shape.push_back(1);
   if (sample.dtype != DataType::kUint8 || shape.rank() != 3 || shape.count() == 0 ||
       (shape[2] != 1 && shape[2] != 3)) {
-    Fail("{} and {} need uint8 pixels of shape [height, width, 1 or 3], not {} {}",
-         OptionName("resize"), OptionName("crop"), ToString(sample.dtype), ToString(given));
+    Fail("{}, {} and {} need uint8 pixels of shape [height, width, 1 or 3], not {} {}",
+         OptionName("letterbox"), OptionName("resize"), OptionName("crop"), ToString(sample.dtype), ToString(given));
   }
   return Tensor(sample);
 }
@@ -143,7 +148,7 @@ std::vector<InputAdapter> InputAdapter::ForInputs(std::span<const TensorInfo> in
 }
 
 bool InputAdapter::resamples() const {
-  return !std::holds_alternative<std::monostate>(options_.resize) ||
+  return options_.letterbox || !std::holds_alternative<std::monostate>(options_.resize) ||
          !std::holds_alternative<std::monostate>(options_.crop);
 }
 
@@ -191,7 +196,7 @@ Row InputAdapter::FromImage(Tensor image) const {
   image =
       CropCentre(image, CropSize(SizeOfImage(image), TargetSize(image, shape, *axes), options_));
   const ImageSize target = TargetSize(image, shape, *axes);
-  image = Resize(std::move(image), target);
+  image = ResizeTo(std::move(image), target, options_);
   if (axes->channels_first()) image = ToChannelsFirst(image);
   if (image.dtype() == DataType::kFloat32) image = FromDeepImage(std::move(image));
   TensorView pixels = image.view();

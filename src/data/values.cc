@@ -123,6 +123,10 @@ double NumberAt(const TensorView& tensor, int64_t index) {
 }
 
 std::vector<float> RealValues(const TensorView& tensor, const TensorInfo& info) {
+  if (tensor.dtype == DataType::kFloat32 && info.scale == 0) {
+    const std::span<const float> floats = tensor.values<float>();
+    return {floats.begin(), floats.end()};
+  }
   std::vector<float> reals(tensor.shape.count());
   for (int64_t index = 0; index < std::ssize(reals); ++index) {
     const double stored = NumberAt(tensor, index);

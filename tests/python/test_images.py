@@ -136,6 +136,34 @@ def test_resizing_and_cropping(read, photo, size, flags, expected):
     assert_close(read(photo, *flags, shape=(1, *size, 3)), expected)
 
 
+def on_grey(pixels, size, top, left):
+    canvas = np.full((*size, 3), 114, np.uint8)
+    pixels = np.asarray(pixels)
+    canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+    return canvas
+
+
+@pytest.mark.parametrize(
+    ("size", "flags", "expected"),
+    [
+        ((20, 20), [], on_grey(bilinear(PHOTO, 15, 20), (20, 20), 2, 0)),
+        ((60, 101), [], on_grey(bilinear(PHOTO, 60, 82), (60, 101), 0, 9)),
+        ((None, None), ["--resize", 20], on_grey(bilinear(PHOTO, 15, 20), (20, 20), 2, 0)),
+        ((None, None), ["--resize", "30x45"], on_grey(PHOTO, (30, 45), 0, 2)),
+        ((10, 14), ["--crop", 10], on_grey(PHOTO.crop((16, 10, 26, 20)), (10, 14), 0, 2)),
+    ],
+)
+def test_letterbox(read, photo, size, flags, expected):
+    assert_close(read(photo, "--letterbox", *flags, shape=(1, *size, 3)), expected)
+
+
+def test_letterbox_pads_arrays_too_and_before_mean_and_std(read):
+    flags = ["--letterbox", "--mean", 14, "--std", 4]
+    actual = read(PIXELS[None], *flags, shape=(1, 3, 41, 41), dtype="float32")
+    expected = (on_grey(PIXELS, (41, 41), 5, 0) - 14.0) / 4
+    np.testing.assert_array_equal(actual, expected.transpose(2, 0, 1))
+
+
 def test_arrays_of_pixels_are_resized_on_request(read):
     assert_close(read(PIXELS[None], "--resize", "7x9", shape=(1, 7, 9, 3)), bilinear(PHOTO, 7, 9))
 

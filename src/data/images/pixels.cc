@@ -123,6 +123,31 @@ Tensor Resize(Tensor image, ImageSize size) {
   return along(along(std::move(image), 1, size.width), 0, size.height);
 }
 
+Tensor Letterbox(Tensor image, ImageSize size) {
+  constexpr uint8_t kGrey = 114;
+  Tensor result = BlankImage(size.height, size.width, image.shape()[2], image.dtype());
+  if (image.dtype() == DataType::kUint8) {
+    std::ranges::fill(result.values<uint8_t>(), kGrey);
+  } else {
+    std::ranges::fill(result.values<float>(), kGrey);
+  }
+  const ImageSize own = SizeOfImage(image);
+  const double ratio = std::min(static_cast<double>(size.height) / own.height,
+                                static_cast<double>(size.width) / own.width);
+  const auto scaled = [&](int64_t side) { return std::max<int64_t>(std::llrint(side * ratio), 1); };
+  const ImageSize inner{scaled(own.height), scaled(own.width)};
+  image = Resize(std::move(image), inner);
+
+  const int64_t top = (size.height - inner.height) / 2;
+  const int64_t left = (size.width - inner.width) / 2;
+  const size_t pixel = image.shape()[2] * SizeOf(image.dtype());
+  for (int64_t y = 0; y < inner.height; ++y) {
+    std::copy_n(&image.bytes()[y * inner.width * pixel], inner.width * pixel,
+                &result.bytes()[((top + y) * size.width + left) * pixel]);
+  }
+  return result;
+}
+
 Tensor CropCentre(const Tensor& image, ImageSize size) {
   const ImageSize whole = SizeOfImage(image);
   if (size.height > whole.height || size.width > whole.width) {

@@ -27,6 +27,10 @@ Tensor WithChannels(Tensor image, int64_t channels);
 // resizing of Pillow and torchvision, which most models were trained with.
 Tensor Resize(Tensor image, ImageSize size);
 
+// Resized to fit with its aspect kept, and centred on grey. An odd pixel of margin goes below or to
+// the right. This is how YOLO detectors are trained.
+Tensor Letterbox(Tensor image, ImageSize size);
+
 // Half a pixel of margin is rounded to even, as in torchvision.
 Tensor CropCentre(const Tensor& image, ImageSize size);
 
