@@ -94,10 +94,11 @@ struct ChannelGroup {
   std::vector<int64_t> channels;
 };
 
-// How the result does on calibration samples that nothing was fitted to, or on all if there are
-// fewer than four.
+// How the result does on calibration samples.
 struct Verdict {
   int64_t samples = 0;
+  // No weight was fitted to those. That takes four samples.
+  bool held_out = false;
   // The output, or the group of its channels, with the lowest SQNR.
   std::string output;
   std::optional<ChannelGroup> group;

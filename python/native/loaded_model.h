@@ -11,6 +11,7 @@
 #include "native/arrays.h"
 #include "native/session_pool.h"
 #include "octavo/model.h"
+#include "octavo/quantize.h"
 #include "octavo/session.h"
 
 namespace octavo::python {
@@ -25,6 +26,9 @@ class LoadedModel {
   const RunOptions& options() const { return options_; }
   // Nothing if it was made in memory.
   const std::optional<ModelFiles>& files() const { return files_; }
+
+  // What quantizing measured, if that made the model.
+  std::optional<Verdict> verdict;
 
   // As a .tflite file, or as ONNX if .tflite cannot hold it or would change its arithmetic.
   std::vector<std::byte> Written() const;

@@ -186,6 +186,13 @@ void BindModel(nb::module_& module) {
       .def_prop_ro(
           "signatures", [](const LoadedModel& self) { return Texts(self.model().signatures()); },
           "The names of the entry points, if the file has any.")
+      .def_prop_ro(
+          "verdict",
+          [](const LoadedModel& self) -> nb::object {
+            if (!self.verdict) return nb::none();
+            return nb::module_::import_("json").attr("loads")(summary::ToJson(*self.verdict));
+          },
+          "What `quantize` measured, as in `octavo quantize --json`. None for any other model.")
       .def("save", &SaveWithWarnings, "path"_a,
            "Writes a .tflite or an .onnx file, or a C array for .cc, whole or not at all.")
       .def("to_bytes", &ToBytesWithWarnings,
@@ -202,7 +209,9 @@ nb::tuple WithWarnings(const Result& result, const RunOptions& run,
     warnings.push_back(Format("{} layer(s) stay in float, such as {} ({})",
                               result.float_layers.size(), Quoted(first.name), first.op));
   }
-  return nb::make_tuple(LoadedModel(result.model, run), Texts(warnings));
+  LoadedModel model(result.model, run);
+  if constexpr (std::is_same_v<Result, QuantizeResult>) model.verdict = result.verdict;
+  return nb::make_tuple(std::move(model), Texts(warnings));
 }
 
 nb::tuple QuantizeModel(const LoadedModel& source, nb::handle data, const DataOptions& preparation,

@@ -133,6 +133,9 @@ def quantize(
     `{"head/*": "int16"}`; the last match wins. `min_sqnr` (dB) and `min_agreement` (99 or 0.99)
     raise the fewest layers that reach them, with a warning if none do. `target` keeps to what that
     runtime has and runs fast, and `format` says how the result will be saved.
+
+    By default, layers get more bits where the outputs need them. The result's `verdict` has the
+    held-out figures, and a warning says if they miss the floor.
     """
     source, run = _open(model, threads, kernels, max_memory)
     source = _native.with_signature(source, signature) if signature else source

@@ -95,7 +95,8 @@ void AddResultForm(Command& command, QuantizeOptions& options) {
   command.Group("The result");
   command.Choice("--weights", "The type of weights (default: int8)",
                  {{"int8", WeightType::kInt8}, {"int4", WeightType::kInt4}}, options.weights);
-  command.Choice("--activations", "The type of activations (default: int8)",
+  command.Choice("--activations",
+                 "The type of activations (default: auto, which is int8 or more as needed)",
                  {{"auto", ActivationType::kAuto},
                   {"int8", ActivationType::kInt8},
                   {"uint8", ActivationType::kUint8},

@@ -5,15 +5,19 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "base/stopwatch.h"
 #include "base/views.h"
+#include "compare/detections.h"
 #include "compare/layers.h"
 #include "compare/model_pair.h"
 #include "compare/speed/timing.h"
 #include "data/dataset_access.h"
 #include "model/model_access.h"
+#include "quantize/measure/sensitivity.h"
 #include "quantize/plan/selections.h"
 #include "quantize/steady_outputs.h"
+#include "quantize/verdict.h"
 
 namespace octavo::report {
 namespace {
@@ -29,6 +33,26 @@ constexpr TimeLimits kInFull{INFINITY, 0.15};
 constexpr double kUnrelatedSqnr = 0;
 
 const Graph& MainGraph(const Model& model) { return ModelAccess::Unwrap(model).graphs[0]; }
+
+void AddOutputs(const std::vector<TensorInfo>& outputs, const quantize::Fidelity& fidelity,
+                Comparison& result) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    result.outputs.push_back({outputs[index].name, fidelity.sqnr_db(index)});
+  }
+  for (const quantize::OutputPart& part : fidelity.parts()) {
+    if (part.channels.empty()) continue;
+    result.outputs[part.output].groups.push_back(
+        {{part.axis, part.channels}, part.energy.sqnr_db()});
+  }
+  const quantize::OutputPart worst = fidelity.worst();
+  if (worst.energy.sqnr_db() >= kUnrelatedSqnr) return;
+  std::optional<ChannelGroup> group;
+  if (!worst.channels.empty()) group = {worst.axis, worst.channels};
+  result.warnings.push_back(Format(
+      "in {}, the error is larger than the output itself. If no layer explains that, check "
+      "that both files hold the same network, and that they take data prepared in the same way",
+      quantize::DescribeOutputPart(outputs[worst.output].name, group)));
+}
 
 Comparison CompareInOrder(const Model& whole_original, const Model& whole_quantized,
                           Dataset& samples, const CompareOptions& options, TimeLimits limits) {
@@ -46,20 +70,32 @@ Comparison CompareInOrder(const Model& whole_original, const Model& whole_quanti
   if (options.layer_samples != 0) {
     graph = quantize::AsRun(MainGraph(original), ViewsOf(first), options.run.max_memory);
     wanted = options.layer_samples ? (*options.layer_samples - 1) / batch + 1
-                                   : quantize::AffordableSamples(graph);
+                                   : quantize::AffordableSamples(graph, options.run);
   }
   std::vector<std::vector<Tensor>> kept;
   quantize::Fidelity fidelity(outputs);
+  DetectionCounter detections(whole_original);
+  // A detector that selects its boxes has them in other outputs than the steady ones.
+  std::optional<ModelPair> whole_pair;
+  if (detections.may_be_detector() &&
+      MainGraph(original).outputs != MainGraph(whole_original).outputs) {
+    whole_pair.emplace(whole_original, whole_quantized, first, options.run);
+  }
   const Stopwatch stopwatch;
   for (int64_t done = 1; sample; ++done) {
-    pair->Measure(*sample, fidelity);
+    ModelPair::Results results = pair->Run(*sample);
+    fidelity.Add(results.expected, results.actual);
+    if (whole_pair && detections.may_be_detector()) results = whole_pair->Run(*sample);
+    detections.Add(results.expected, results.actual);
     if (std::ssize(kept) < wanted && quantize::Takes(graph, *sample)) kept.push_back(*sample);
     if (options.progress) options.progress("comparing", done, samples.size().value_or(0));
     sample = stopwatch.seconds() < limits.comparing ? samples.Next() : std::nullopt;
   }
   const std::vector<Tensor> translated = pair->Translate(first);
   const std::vector<quantize::Counterpart> inputs = pair->inputs();
-  pair.reset();  // Frees the packed weights.
+  // This frees the packed weights.
+  pair.reset();
+  whole_pair.reset();
 
   const auto time = [&](const Model& model, const std::vector<Tensor>& arguments) {
     return TimeModel(model, {.seconds = limits.timing, .inputs = arguments, .run = options.run})
@@ -71,18 +107,17 @@ Comparison CompareInOrder(const Model& whole_original, const Model& whole_quanti
                     .quantized_seconds = time(whole_quantized, translated),
                     .float_weight_bytes = WeightBytes(original),
                     .quantized_weight_bytes = WeightBytes(quantized),
-                    .warnings = samples.warnings()};
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    result.outputs.push_back({outputs[index].name, fidelity.sqnr_db(index)});
-  }
+                    .warnings = samples.warnings(),
+                    .detections = detections.result()};
   if (const auto note =
           quantize::DescribeStandIns(MainGraph(whole_original), MainGraph(original))) {
     result.warnings.push_back(*note);
   }
-  if (fidelity.sqnr_db() < kUnrelatedSqnr) {
-    result.warnings.emplace_back(
-        "the error is larger than the output itself. If no layer explains that, check that both "
-        "files hold the same network, and that they take data prepared in the same way");
+  AddOutputs(outputs, fidelity, result);
+  if (wanted == 0 && !options.layer_samples) {
+    result.warnings.push_back(Format(
+        "the layers are left out, since the tensors of one sample exceed the limit of {} ({})",
+        FormatBytes(options.run.max_memory), OptionName("max_memory")));
   }
   if (kept.empty()) return result;
 

@@ -21,8 +21,10 @@ struct Evidence {
 };
 constexpr Evidence kWeightEvidence{6, 2};
 constexpr Evidence kValueEvidence{20, 10};
-// Rounding that compensates errors changes weights by this much.
-constexpr float kRoundingGain = 0.03F;
+// A gain is taken for 1 within so many standard errors, but no further than rounding that
+// compensates errors changes weights.
+constexpr double kStandardErrors = 3;
+constexpr double kRoundingGain = 0.03;
 // Bias correction changes a bias by less.
 constexpr double kLeastBiasGain = 1.25;
 constexpr double kLargestGain = 0x1p60;
@@ -104,8 +106,18 @@ std::vector<float> GainsFromWeights(const Graph& original, const Node& original_
     before[index] /= input_gains[(group * depth + index % depth) % input_gains.size()];
   }
   std::vector<float> gains = FitGains(before, after, channels, stretch, kWeightEvidence);
-  for (float& gain : gains) {
-    if (std::abs(gain - 1) < kRoundingGain) gain = 1;
+  std::vector<quantize::Energy> fits(gains.size());
+  for (size_t index = 0; !gains.empty() && index < before.size(); ++index) {
+    const size_t channel = index / stretch % channels;
+    const double error = after[index] - double{before[index]} * gains[channel];
+    fits[channel].signal += double{before[index]} * before[index];
+    fits[channel].noise += error * error;
+  }
+  const double count = static_cast<double>(before.size()) / static_cast<double>(channels);
+  for (size_t channel = 0; channel < gains.size(); ++channel) {
+    const double doubt =
+        kStandardErrors * std::sqrt(fits[channel].noise / fits[channel].signal / count);
+    if (std::abs(gains[channel] - 1) < std::min(kRoundingGain, doubt)) gains[channel] = 1;
   }
 
   // A channel without weights is its bias alone.

@@ -3,13 +3,20 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
 #include <utility>
 
+#include "compare/gain_flow.h"
 #include "compare/gains.h"
+#include "compare/roundings.h"
 #include "data/values.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/kinds.h"
+#include "ops/reduction/normalization.h"
+#include "quantize/plan/plan.h"
 
 namespace octavo::report {
 namespace {
@@ -17,19 +24,27 @@ namespace {
 constexpr size_t kFewestMatchingSamples = 2;
 constexpr size_t kMostMatchingSamples = 16;
 constexpr size_t kMostCandidates = 32;
+// The search follows so many values that lie too deep, to rule out the sums that they lead to.
+constexpr int kMostValuesTooDeep = 64;
 // All in dB. Values alone make a match from this SQNR, which is a correlation of about 0.87.
 constexpr double kPlausibleSqnr = 6;
 // From this one, no other order of the axes is tried.
 constexpr double kConvincingSqnr = 15;
+// From this one, no gains are fitted to the values.
+constexpr double kCloseSqnr = 40;
 constexpr double kIdenticalSqnr = 100;
 // What an equal name or an equal place in the graph counts for, and what fitted gains cost.
 constexpr double kMatchHint = 3;
+// What it costs to do without the gains that the graph implies.
+constexpr double kImpliedGainsHint = 1;
 
 struct Match {
   quantize::Counterpart counterpart;
   double sqnr_db = -INFINITY;
   double score = -INFINITY;
   std::string_view basis;
+  // It has the same place in the graph, and convincing values.
+  bool firm = false;
 };
 
 // One model may do in several nodes what the other does in one. So a match is provisional, and
@@ -46,7 +61,20 @@ class Matcher {
             std::min(trace.samples(), std::clamp(trace.samples() / kMostMatchingSamples,
                                                  kFewestMatchingSamples, kMostMatchingSamples))),
         states_(graph_.values.size()),
-        holders_(original_.values.size(), kAbsent) {
+        gains_(graph_.values.size()),
+        holders_(original_.values.size(), kAbsent),
+        original_readers_(original_.values.size()),
+        reader_counts_(quantize::CountValueReaders(graph_)),
+        rounds_for_readers_(RoundsForReaders(graph_)) {
+    for (int index = 0; index < std::ssize(original_.nodes); ++index) {
+      const Node& node = original_.nodes[index];
+      for (const ValueId id : node.inputs) {
+        if (id != kAbsent) original_readers_[id].push_back(index);
+      }
+      for (const ValueId id : node.outputs) named_.emplace(original_.values[id].name, id);
+      if (!node.outputs.empty()) named_.emplace(node.name, node.outputs[0]);
+    }
+    named_.erase("");
     for (const ValueId id : graph_.inputs) {
       const bool named = graph_.values[id].name == original_.values[TwinOf(id)].name;
       states_[id].basis = named ? "name" : "structure";
@@ -65,6 +93,9 @@ class Matcher {
       if (changed) std::ranges::for_each(before.nodes, [&](int earlier) { Compute(earlier); });
     }
     Compute(index);
+    PassGains(
+        graph_, index, [&](ValueId id) { return states_[id].samples[0].view(); }, trace_.options(),
+        gains_);
     if (OnlyCarries(node) && !RoundsInput(node, before)) return;
     for (const ValueId id : node.outputs) {
       const Value& value = graph_.values[id];
@@ -87,16 +118,28 @@ class Matcher {
     bool settled = false;
     double sqnr_db = 0;
     std::string_view basis;
+    bool firm = false;
   };
 
   ValueId TwinOf(ValueId id) const { return quantized_.counterparts[id].id; }
 
+  // Whether the node rounds a float input for all that read it.
   bool RoundsInput(const Node& node, const quantize::Segment& before) const {
-    const auto carries = [&](int index) { return OnlyCarries(graph_.nodes[index]); };
-    return node.op == &ops::kQuantize && before.sources.size() == 1 &&
-           quantized_.producers[before.sources[0]] < 0 &&
-           graph_.values[before.sources[0]].type.quantization.empty() &&
-           std::ranges::all_of(before.nodes, carries);
+    const auto only_leads_here = [&](int index) {
+      const Node& earlier = graph_.nodes[index];
+      return (OnlyCarries(earlier) || IsChannelFactor(graph_, earlier)) &&
+             earlier.outputs.size() == 1 && reader_counts_[earlier.outputs[0]] == 1;
+    };
+    if (node.op != &ops::kQuantize || rounds_for_readers_ || before.sources.size() != 1)
+      return false;
+    const ValueId source = before.sources[0];
+    return quantized_.producers[source] < 0 && reader_counts_[source] == 1 &&
+           graph_.values[source].type.quantization.empty() &&
+           std::ranges::all_of(before.nodes, only_leads_here);
+  }
+
+  bool IsOpen(ValueId candidate) const {
+    return holders_[candidate] == kAbsent || !states_[holders_[candidate]].settled;
   }
 
   bool Settle(ValueId id) {
@@ -129,23 +172,31 @@ class Matcher {
         layer.sources, {}, [&](ValueId id) { return original_producers_[TwinOf(id)]; }));
     const int64_t allowed = std::ranges::count_if(
         layer.nodes, [&](int index) { return SumsProducts(graph_.nodes[index]); });
-    const auto is_open = [&](ValueId id) {
-      return holders_[id] == kAbsent || !states_[holders_[id]].settled;
-    };
     std::vector<ValueId> found;
-    if (is_open(start)) found.push_back(start);
+    if (IsOpen(start)) found.push_back(start);
     std::map<ValueId, int64_t> depths = {{start, 0}};
-    for (size_t index = original_producers_[start] + 1;
-         index < original_.nodes.size() && found.size() < kMostCandidates; ++index) {
-      const Node& node = original_.nodes[index];
-      int64_t depth = -1;
+    std::set<int> pending;
+    const auto follow = [&](ValueId id) {
+      for (const int reader : original_readers_[id]) {
+        if (pending.size() == kMostCandidates * kMostCandidates) break;
+        // The layer's firm siblings lead nowhere that it could be.
+        const std::vector<ValueId>& results = original_.nodes[reader].outputs;
+        const ValueId holder = results.empty() ? kAbsent : holders_[results[0]];
+        const bool taken = holder != kAbsent && states_[holder].firm;
+        if (!taken || original_readers_[id].size() <= kMostCandidates) pending.insert(reader);
+      }
+    };
+    follow(start);
+    for (int too_deep = 0; !pending.empty() && found.size() < kMostCandidates;) {
+      const Node& node = original_.nodes[pending.extract(pending.begin()).value()];
+      int64_t depth = 0;
       for (const ValueId id : node.inputs) {
         if (depths.contains(id)) depth = std::max(depth, depths[id] + (SumsProducts(node) ? 1 : 0));
       }
-      if (depth < 0) continue;
       for (const ValueId id : node.outputs) {
         depths[id] = depth;
-        if (depth <= allowed && is_open(id)) found.push_back(id);
+        if (depth <= allowed && IsOpen(id)) found.push_back(id);
+        if (depth <= allowed || ++too_deep <= kMostValuesTooDeep) follow(id);
       }
     }
     return found;
@@ -161,40 +212,19 @@ class Matcher {
     return all;
   }
 
-  // Those of the layer's source, times any constants that only the quantized graph multiplies by.
-  std::vector<float> InputGains(const quantize::Segment& layer) const {
-    std::vector<float> gains = quantized_.counterparts[layer.sources[0]].gains;
-    for (const int index : layer.nodes) {
-      const Node& node = graph_.nodes[index];
-      if (node.op != &ops::kMul) continue;
-      const Value& factor = graph_.values[node.inputs[1]];
-      if (!factor.data || factor.type.dtype != DataType::kFloat32) continue;
-      const std::span<const float> factors = factor.values<float>();
-      if (gains.empty()) gains.assign(factors.size(), 1);
-      if (gains.size() != factors.size()) continue;
-      for (size_t channel = 0; channel < gains.size(); ++channel)
-        gains[channel] *= factors[channel];
-    }
-    return gains;
-  }
-
-  // The gains that a value may have, judging by the graphs.
-  std::vector<std::vector<float>> LikelyGains(ValueId id, ValueId candidate,
-                                              const quantize::Segment& layer) const {
-    const Node& node = graph_.nodes[layer.nodes.back()];
+  // The gains that a value should have, judging by the graphs.
+  Gains ImpliedGains(ValueId id, ValueId candidate) const {
+    const Node& node = graph_.nodes[quantized_.producers[id]];
     const int producer = original_producers_[candidate];
-    if (node.op->scales == ScaleRule::kWeighted && producer >= 0) {
-      return {
-          GainsFromWeights(original_, original_.nodes[producer], graph_, node, InputGains(layer))};
+    if (producer < 0) return Definite(gains_[id]);
+    const Node& other = original_.nodes[producer];
+    if (node.op->scales == ScaleRule::kWeighted) {
+      return GainsFromWeights(original_, other, graph_, node, Definite(gains_[node.inputs[0]]));
     }
-    std::vector<std::vector<float>> likely(1);
-    for (const ValueId source : layer.sources) {
-      const std::vector<float>& gains = quantized_.counterparts[source].gains;
-      if (!gains.empty() && graph_.values[id].type.shape.count() % gains.size() == 0) {
-        likely.push_back(gains);
-      }
+    if (node.op == &ops::kLayerNorm || node.op == &ops::kMul) {
+      return GainsFromFactors(original_, other, graph_, node, gains_[id]);
     }
-    return likely;
+    return Definite(gains_[id]);
   }
 
   // The order and the gains under which a candidate is most like `actual`.
@@ -214,11 +244,15 @@ class Matcher {
       const double sqnr_db = std::clamp(energy.sqnr_db(), 0.0, kIdenticalSqnr) - cost;
       if (sqnr_db > best.sqnr_db) best = {twin, sqnr_db};
     };
-    for (const auto& order : quantize::PossibleOrders(info.default_shape, shape)) {
-      for (const auto& gains : LikelyGains(id, candidate, layer)) {
-        consider({candidate, order, gains}, 0);
-      }
-      if (!SumsProducts(graph_.nodes[layer.nodes.back()]) && shape.rank() > 0) {
+    const std::vector<quantize::AxisOrder> orders =
+        quantize::PossibleOrders(info.default_shape, shape);
+    if (orders.empty()) return best;
+    const Gains implied = ImpliedGains(id, candidate);
+    const bool is_product = SumsProducts(graph_.nodes[layer.nodes.back()]);
+    for (const quantize::AxisOrder& order : orders) {
+      consider({candidate, order, implied}, 0);
+      if (!is_product && !implied.empty()) consider({candidate, order}, kImpliedGainsHint);
+      if (!is_product && shape.rank() > 0 && best.sqnr_db < kCloseSqnr) {
         const auto gains = GainsFromValues(expected({candidate, order}), actual, shape.back());
         if (!gains.empty()) consider({candidate, order, gains}, kMatchHint);
       }
@@ -246,23 +280,37 @@ class Matcher {
     const TensorInfo info = InfoOf(graph_.values[id]);
     const std::vector<float> actual = AllSamples(
         [&](size_t sample) { return data::RealValues(states_[id].samples[sample].view(), info); });
-    const bool rounds_input = OnlyCarries(graph_.nodes[layer.nodes.back()]);
+    const Node& node = graph_.nodes[layer.nodes.back()];
+    const bool is_factor = IsChannelFactor(graph_, node);
     Match best;
-    for (const ValueId candidate : Candidates(layer)) {
+    const auto consider = [&](ValueId candidate) {
       const Value& value = original_.values[candidate];
       const ValueId holder = holders_[candidate];
-      const bool is_input = original_producers_[candidate] < 0;
-      if (!quantize::HoldsReals(InfoOf(value)) || is_input != rounds_input) continue;
-      Match match = Fit(id, candidate, layer, actual);
-      if (match.counterpart.id == kAbsent) continue;
-      if (holder != kAbsent && match.sqnr_db <= states_[holder].sqnr_db) continue;
+      const int producer = original_producers_[candidate];
+      if (!quantize::HoldsReals(InfoOf(value)) || (producer < 0) != OnlyCarries(node)) return;
       const bool named = !value.name.empty() && value.name == info.name;
       const bool placed = HasSamePlace(candidate, layer);
-      if (!named && !placed && match.sqnr_db < kPlausibleSqnr) continue;
+      if (is_factor && !placed) return;
+      Match match = Fit(id, candidate, layer, actual);
+      if (match.counterpart.id == kAbsent) return;
+      // Factors of the quantizer's own would fit any other MUL of the same operand.
+      if (is_factor && !named && !match.counterpart.gains.empty()) return;
+      if (holder != kAbsent && match.sqnr_db <= states_[holder].sqnr_db) return;
+      if (!named && !placed && match.sqnr_db < kPlausibleSqnr) return;
       match.basis = named ? "name" : placed ? "structure" : "values";
       match.score = match.sqnr_db + (named ? kMatchHint : 0) + (placed ? kMatchHint : 0);
+      match.firm = placed && match.sqnr_db >= kConvincingSqnr;
       if (match.score > best.score) best = std::move(match);
+    };
+    // A namesake in the same place spares the search.
+    for (const std::string& name : {info.name, node.name}) {
+      const auto namesake = named_.find(name);
+      if (!best.firm && namesake != named_.end() && holders_[namesake->second] == kAbsent &&
+          HasSamePlace(namesake->second, layer)) {
+        consider(namesake->second);
+      }
     }
+    if (!best.firm) std::ranges::for_each(Candidates(layer), consider);
     if (best.counterpart.id != kAbsent) Assign(id, std::move(best));
   }
 
@@ -274,6 +322,8 @@ class Matcher {
         states_[loser].basis = {};
       }
     }
+    gains_[id] = match.counterpart.gains;
+    states_[id].firm = match.firm;
     quantized_.counterparts[id] = std::move(match.counterpart);
     states_[id].sqnr_db = match.sqnr_db;
     states_[id].basis = match.basis;
@@ -286,8 +336,15 @@ class Matcher {
   const Graph& graph_;
   size_t samples_;
   std::vector<State> states_;
+  // For each value, whether it is matched or not.
+  std::vector<Gains> gains_;
   // For each value that the float graph computes, the one that is matched with it.
   std::vector<ValueId> holders_;
+  std::vector<std::vector<int>> original_readers_;
+  // The float graph's results, by their own names and their nodes'.
+  std::unordered_map<std::string, ValueId> named_;
+  std::vector<int> reader_counts_;
+  bool rounds_for_readers_;
 };
 
 }  // namespace

@@ -4,13 +4,17 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <string_view>
+#include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/views.h"
 #include "data/input_shape.h"
 #include "data/values.h"
 #include "model/model_access.h"
+#include "quantize/measure/channel_groups.h"
 
 namespace octavo::report {
 namespace {
@@ -23,6 +27,9 @@ constexpr int kLayouts = 3;
 // In dB: what an equal name, place or layout counts for, beside how well the values agree.
 constexpr double kPortHint = 3;
 constexpr double kCertainPortSqnr = 60;
+// After so many outputs, a namesake or a fit this good ends the search for a better one.
+constexpr int kMostOutputsTried = 8;
+constexpr double kSufficientPortFit = 20;
 
 struct Storage {
   uint64_t bits = 0;
@@ -155,19 +162,23 @@ double ModelPair::PairOutputs(std::span<const Tensor> sample) {
   const std::span<const TensorView> expected = RunAfresh(original_, sample);
   const std::span<const TensorView> actual = RunAfresh(quantized_, Translate(sample));
   outputs_.assign(expected.size(), {});
-  std::vector<bool> taken(actual.size());
+  std::set<size_t> unpaired;
+  std::unordered_map<std::string_view, size_t> by_name;
+  for (size_t other = 0; other < actual.size(); ++other) {
+    unpaired.insert(other);
+    by_name.emplace(quantized_.outputs()[other].name, other);
+  }
   double total = 0;
   for (size_t own = 0; own < expected.size(); ++own) {
     const TensorInfo& info = original_.outputs()[own];
     const std::vector<float> wanted = data::RealValues(expected[own], info);
     double best = -INFINITY;
-    for (size_t other = 0; other < actual.size(); ++other) {
-      if (taken[other]) continue;
+    const auto consider = [&](size_t other) {
       const TensorInfo& other_info = quantized_.outputs()[other];
       const double hints =
           (other == own ? kPortHint : 0) + (other_info.name == info.name ? 2 * kPortHint : 0);
       auto orders = quantize::PossibleOrders(expected[own].shape, actual[other].shape);
-      if (orders.empty() && IsOpen(info) && other_info.shape == info.shape) orders.emplace_back();
+      if (orders.empty() && IsOpen(info) && IsOpen(other_info)) orders.emplace_back();
       for (const AxisOrder& order : orders) {
         const Counterpart pair{static_cast<ValueId>(other), order};
         quantize::Energy energy;
@@ -177,12 +188,21 @@ double ModelPair::PairOutputs(std::span<const Tensor> sample) {
         if (fit > best) outputs_[own] = pair;
         best = std::max(best, fit);
       }
+    };
+    const auto namesake = by_name.find(info.name);
+    const size_t likeliest = namesake == by_name.end() ? own : namesake->second;
+    if (unpaired.contains(likeliest)) consider(likeliest);
+    const bool has_namesake = namesake != by_name.end() && outputs_[own].id != kAbsent;
+    int tried = 0;
+    for (const size_t other : unpaired) {
+      if (++tried > kMostOutputsTried && (has_namesake || best >= kSufficientPortFit)) break;
+      if (other != likeliest) consider(other);
     }
     if (outputs_[own].id == kAbsent) {
       Fail("it has no output like {}, of shape {}", Quoted(info.name),
            ToString(expected[own].shape));
     }
-    taken[outputs_[own].id] = true;
+    unpaired.erase(outputs_[own].id);
     total += best;
   }
   return total;
@@ -197,7 +217,7 @@ std::vector<Tensor> ModelPair::Translate(std::span<const Tensor> sample) const {
   return arguments;
 }
 
-void ModelPair::Measure(std::span<const Tensor> sample, quantize::Fidelity& fidelity) {
+ModelPair::Results ModelPair::Run(std::span<const Tensor> sample) {
   const std::span<const TensorView> expected = RunAfresh(original_, sample);
   const std::vector<Tensor> arguments = Translate(sample);
   const std::span<const TensorView> actual = RunAfresh(quantized_, arguments);
@@ -213,7 +233,7 @@ void ModelPair::Measure(std::span<const Tensor> sample, quantize::Fidelity& fide
     }
     reals.push_back(output.Restored(actual[output.id], info, shape));
   }
-  fidelity.Add(expected, reals);
+  return {expected, std::move(reals)};
 }
 
 }  // namespace octavo::report

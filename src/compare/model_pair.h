@@ -7,7 +7,6 @@
 #include "octavo/model.h"
 #include "octavo/session.h"
 #include "quantize/measure/counterpart.h"
-#include "quantize/measure/fidelity.h"
 
 namespace octavo::report {
 
@@ -30,8 +29,14 @@ class ModelPair {
 
   // The quantized model's arguments, given the float model's.
   std::vector<Tensor> Translate(std::span<const Tensor> sample) const;
-  // Runs both models.
-  void Measure(std::span<const Tensor> sample, quantize::Fidelity& fidelity);
+
+  struct Results {
+    // They stay valid until the next call.
+    std::span<const TensorView> expected;
+    // The quantized model's real values, in the float model's order and layouts.
+    std::vector<std::vector<float>> actual;
+  };
+  Results Run(std::span<const Tensor> sample);
 
  private:
   std::vector<quantize::Counterpart> PairInputs(std::span<const Tensor> sample, int layout) const;

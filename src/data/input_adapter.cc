@@ -104,7 +104,8 @@ Tensor AsImage(TensorView sample) {
   if (sample.dtype != DataType::kUint8 || shape.rank() != 3 || shape.count() == 0 ||
       (shape[2] != 1 && shape[2] != 3)) {
     Fail("{}, {} and {} need uint8 pixels of shape [height, width, 1 or 3], not {} {}",
-         OptionName("letterbox"), OptionName("resize"), OptionName("crop"), ToString(sample.dtype), ToString(given));
+         OptionName("letterbox"), OptionName("resize"), OptionName("crop"), ToString(sample.dtype),
+         ToString(given));
   }
   return Tensor(sample);
 }

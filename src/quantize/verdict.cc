@@ -62,6 +62,7 @@ Verdict PassVerdict(const Draft& draft, const Graph& integer, const Recipe& reci
   const OutputPart worst = fidelity.worst();
   const Costs costs(draft, recipe.run.max_memory);
   Verdict verdict{.samples = examination.samples(),
+                  .held_out = draft.held_out > 0,
                   .sqnr_db = worst.energy.sqnr_db(),
                   .agreement = fidelity.agreement(),
                   .floor_db = goal.floor,

@@ -9,6 +9,7 @@
 
 #include "base/format.h"
 #include "base/function_ref.h"
+#include "quantize/ladder/goal.h"
 #include "quantize/measure/counterpart.h"
 
 namespace octavo::report {
@@ -22,7 +23,8 @@ constexpr size_t kMostLayersNamed = 3;
 constexpr double kAmpleSqnr = 45;
 // About one more bit.
 constexpr double kWorthwhileGain = 6;
-constexpr double kModestSqnr = 20;
+// A command that names more layers than this is no longer one to read.
+constexpr int64_t kMostLayersKeptRaised = 12;
 
 std::string ShellWord(std::string_view text) {
   const auto is_plain = [](unsigned char letter) {
@@ -81,8 +83,9 @@ std::string DataOptionsText(const DataFile& data) {
   const DataOptions& options = data.preparation;
   return " --data " + PathWord(data.path, "DATA") +
          SizeOption<int64_t>("--resize", options.resize) +
-         SizeOption<double>("--crop", options.crop) + (options.bgr ? " --bgr" : "") +
-         NumberList("--mean", options.mean) + NumberList("--std", options.std);
+         SizeOption<double>("--crop", options.crop) + (options.letterbox ? " --letterbox" : "") +
+         (options.bgr ? " --bgr" : "") + NumberList("--mean", options.mean) +
+         NumberList("--std", options.std);
 }
 
 // As --precision spells it.
@@ -96,24 +99,30 @@ class Adviser {
  public:
   Adviser(const Findings& findings, const DataFile& data)
       : findings_(findings), layers_(findings.comparison.layers), data_(data) {
-    std::map<DataType, int> counts;
+    bool any_bytes = false;
     for (const LayerComparison& layer : layers_) {
       four_bit_ = four_bit_ || layer.weights == "int4";
-      if (!layer.range) continue;
-      if (++counts[layer.activations] > counts[activations_]) activations_ = layer.activations;
+      if (layer.activations == DataType::kFloat32) continue;
+      is_integer_ = true;
+      any_bytes = any_bytes || layer.activations != DataType::kInt16;
     }
-    is_integer_ = !counts.empty();
+    const std::vector<TensorInfo> inputs = findings.quantized.model.inputs();
+    integer_io_ = !inputs.empty() && inputs[0].scale != 0;
+    sixteen_bit_ = integer_io_ ? inputs[0].dtype == DataType::kInt16 : is_integer_ && !any_bytes;
+    raised_ = std::ranges::count_if(layers_, [&](const auto& layer) { return IsRaised(layer); });
   }
 
   std::vector<Suggestion> Advise() && {
     if (is_integer_ && findings_.sqnr_db() < kAmpleSqnr) {
       AdviseOnClipping();
       AdviseOnScales();
+      AdviseOnDefaults();
       AdviseOnLayers();
-      Suggest(
-          "Searching the ranges and learning the rounding takes minutes, and needs no more bits.",
-          " --effort best" + RaisedAlready());
-      const double target = std::ceil(std::max(findings_.sqnr_db() + kWorthwhileGain, kModestSqnr));
+      Suggest(RaisesByItself() ? "Round with more care, and raise layers until the noise is halved."
+                               : "Rounding with more care takes longer, and needs no more bits.",
+              " --effort best" + RaisedByHand());
+      const double target =
+          std::ceil(std::max(findings_.sqnr_db() + kWorthwhileGain, quantize::kDefaultFloor));
       Suggest(Format("Let the quantizer find the fewest layers to raise for {} dB.", target),
               Format(" --min-sqnr {}", target));
     }
@@ -127,14 +136,17 @@ class Adviser {
   }
 
  private:
+  // Whether the quantizer, given FormOptions, chooses each layer's precision.
+  bool RaisesByItself() const { return !four_bit_ && !sixteen_bit_ && !integer_io_; }
+
   // The options that give a file with the same types and interface.
   std::string FormOptions() const {
     std::string text = four_bit_ ? " --weights int4" : "";
-    if (activations_ == DataType::kInt16) text += " --activations int16";
+    if (sixteen_bit_) text += " --activations int16";
     const std::vector<TensorInfo> before = findings_.original.model.inputs();
     const std::vector<TensorInfo> after = findings_.quantized.model.inputs();
     if (after.empty()) return text;
-    if (after[0].scale != 0) text += " --io quantized";
+    if (integer_io_) text += " --io quantized";
     const Shape& image = before[0].default_shape;
     const bool moved = image.rank() == 4 && image != after[0].default_shape &&
                        quantize::Reordered(image, {0, 2, 3, 1}) == after[0].default_shape;
@@ -155,20 +167,23 @@ class Adviser {
     return " --precision " + ShellWord(Format("{}={}", PatternFor(layer.name, layers_), precision));
   }
 
-  // Keeps what an earlier round has gained.
+  bool IsRaised(const LayerComparison& layer) const {
+    if (layer.op == "INPUT") return false;
+    if (layer.weights.empty()) return layer.activations == DataType::kInt16 && !sixteen_bit_;
+    return PrecisionOf(layer) != (four_bit_ ? "int4" : sixteen_bit_ ? "int16" : "int8");
+  }
+
+  // Keeps what an earlier round has gained. Past a few layers, --min-sqnr is the way to do that.
   std::string RaisedAlready() const {
-    const std::string_view usual = four_bit_                          ? "int4"
-                                   : activations_ == DataType::kInt16 ? "int16"
-                                                                      : "int8";
     std::string text;
+    if (raised_ > kMostLayersKeptRaised) return text;
     for (const LayerComparison& layer : layers_) {
-      const bool raised = layer.weights.empty() ? layer.activations == DataType::kInt16 &&
-                                                      activations_ != DataType::kInt16
-                                                : PrecisionOf(layer) != usual;
-      if (raised && layer.op != "INPUT") text += PrecisionOption(layer, PrecisionOf(layer));
+      if (IsRaised(layer)) text += PrecisionOption(layer, PrecisionOf(layer));
     }
     return text;
   }
+
+  std::string RaisedByHand() const { return RaisesByItself() ? "" : RaisedAlready(); }
 
   double HarmOf(FunctionRef<bool(const LayerComparison&)> counts) const {
     double harm = 0;
@@ -186,9 +201,12 @@ class Adviser {
     if (HarmOf(clips) < kNotableHarm) return;
     Suggest(Format("{:.0f}% of the values of {} {} lie outside its range, so the calibration data "
                    "was unlike this data. If this data is prepared rightly, calibrate on it.",
-                   100 * layer->clipped, layer->op == "INPUT" ? "input" : "layer",
+                   100 * layer->clipped,
+                   layer->op == "INPUT"   ? "input"
+                   : layer->shows_operand ? "the operand of layer"
+                                          : "layer",
                    Quoted(ShortName(layer->name))),
-            RaisedAlready());
+            RaisedByHand());
   }
 
   void AdviseOnScales() {
@@ -197,10 +215,20 @@ class Adviser {
     Suggest(Format("Layers with one scale for all their weights cause {:.0f}% of the noise. By "
                    "default each channel has its own.",
                    100 * harm),
-            RaisedAlready());
+            RaisedByHand());
+  }
+
+  void AdviseOnDefaults() {
+    const bool is_plain = RaisesByItself() && raised_ == 0 && suggestions_.empty();
+    if (!is_plain || findings_.sqnr_db() >= quantize::kDefaultFloor) return;
+    Suggest(Format("Every layer has 8 bits. By default the quantizer raises those that need more, "
+                   "until each output has {:g} dB.",
+                   quantize::kDefaultFloor),
+            "");
   }
 
   void AdviseOnLayers() {
+    if (raised_ > kMostLayersKeptRaised) return;
     std::map<int64_t, std::string_view> raised;
     size_t count = 0;
     double harm = 0;
@@ -211,7 +239,8 @@ class Adviser {
       const std::string_view next = now == "int4" ? "int8" : now == "int8" ? "int16" : "float";
       raised[index] = next;
       // A reader with fewer bits would round the result all the same.
-      for (size_t other = index; now != "int4" && other < layers_.size(); ++other) {
+      const bool rounds_result = now != "int4" && !layers_[index].shows_operand;
+      for (size_t other = index; rounds_result && other < layers_.size(); ++other) {
         const bool reads = std::ranges::count(layers_[other].reads, index) > 0;
         if (reads && PrecisionOf(layers_[other]) != "float") raised.emplace(other, next);
       }
@@ -235,8 +264,10 @@ class Adviser {
   const DataFile& data_;
   bool is_integer_ = false;
   bool four_bit_ = false;
-  // The commonest quantized type.
-  DataType activations_ = DataType::kInt8;
+  bool sixteen_bit_ = false;
+  bool integer_io_ = false;
+  // The number of layers with more bits than those imply.
+  int64_t raised_ = 0;
   std::vector<Suggestion> suggestions_;
 };
 

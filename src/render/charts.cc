@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/function_ref.h"
+#include "render/findings.h"
 #include "render/wording.h"
 
 namespace octavo::summary {
@@ -76,9 +77,9 @@ std::string ColumnChart(const report::Findings& findings, std::string_view label
     svg += Format(R"(<a href="#layer-{0}"><title>#{0} {1})"
                   "\n{2}: output {3}, own {4}, {5}</title>"
                   R"(<rect class="hover" x="{6:.3f}%" width="{7:.3f}%" height="100%"/>{8}</a>)",
-                  index + 1, HtmlText(report::ShortName(layer.name)), layer.op,
-                  Decibels(layer.output_sqnr_db), Decibels(layer.own_sqnr_db),
-                  Duration(layer.seconds), column.left, column.width, marks(column));
+                  index + 1, HtmlText(report::ShortName(layer.name)), layer.op, OutputSqnr(layer),
+                  Decibels(layer.own_sqnr_db), Duration(layer.seconds), column.left, column.width,
+                  marks(column));
     if (index % labelled != 0) continue;
     svg += Format(R"(<text x="{:.3f}%" y="{}">{}</text>)", column.centre(), height - 4, index + 1);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +21,9 @@ struct Quantization {
   Comparison comparison;
   std::vector<FloatLayer> float_layers;
   std::vector<std::string> warnings;
-  std::optional<MixedPrecision> mixed;
+  Verdict verdict;
+  // Whether --min-sqnr or --min-agreement set its floor.
+  bool has_own_target = false;
   TargetReport target;
 };
 

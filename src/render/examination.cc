@@ -13,9 +13,7 @@ namespace {
 // Noise of independent causes adds up.
 std::vector<double> ShareOutHarm(const std::vector<LayerComparison>& layers) {
   std::vector<double> harm(layers.size());
-  std::ranges::transform(layers, harm.begin(), [](const LayerComparison& layer) {
-    return std::pow(10, -layer.output_sqnr_db / 10);
-  });
+  std::ranges::transform(layers, harm.begin(), &LayerComparison::output_noise);
   const double total = std::accumulate(harm.begin(), harm.end(), 0.0);
   for (double& share : harm) share = total > 0 ? share / total : 0;
   return harm;
@@ -30,7 +28,10 @@ void IncludeExternalData(uint64_t weight_bytes, ModelFile& file) {
 
 double Findings::sqnr_db() const {
   double worst = INFINITY;
-  for (const OutputComparison& output : comparison.outputs) worst = std::min(worst, output.sqnr_db);
+  for (const OutputComparison& output : comparison.outputs) {
+    worst = std::min(worst, output.sqnr_db);
+    for (const GroupComparison& group : output.groups) worst = std::min(worst, group.sqnr_db);
+  }
   return worst;
 }
 

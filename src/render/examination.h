@@ -33,7 +33,7 @@ struct Findings {
   std::vector<size_t> ranking;
   std::vector<Suggestion> suggestions;
 
-  // Of the worst output.
+  // Of the worst output or group of channels.
   double sqnr_db() const;
 };
 

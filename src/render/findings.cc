@@ -1,8 +1,10 @@
 #include "render/findings.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/format.h"
+#include "quantize/verdict.h"
 #include "render/wording.h"
 
 namespace octavo::summary {
@@ -15,19 +17,19 @@ std::string RankedLayers(const report::Findings& findings) {
                   "clipped", "time", "types", "operator", "name"}};
   for (const size_t index : findings.ranking) {
     const LayerComparison& layer = comparison.layers[index];
-    table.push_back({std::to_string(index + 1), Format("{:.1f}%", 100 * findings.harm[index]),
-                     Decibels(layer.output_sqnr_db),
-                     layer.output_agreement ? Percent(*layer.output_agreement) : "",
-                     Decibels(layer.own_sqnr_db), layer.range ? Percent(layer.clipped) : "",
-                     Duration(layer.seconds), Types(layer), layer.op,
-                     Escaped(report::ShortName(layer.name))});
+    table.push_back(
+        {std::to_string(index + 1), Format("{:.1f}%", 100 * findings.harm[index]),
+         OutputSqnr(layer), layer.output_agreement ? Percent(*layer.output_agreement) : "",
+         Decibels(layer.own_sqnr_db), layer.range ? Percent(layer.clipped) : "",
+         Duration(layer.seconds), Types(layer), layer.op, Escaped(report::ShortName(layer.name))});
   }
   const std::string title =
       Format("With only one layer quantized, on {}{}", Counted(comparison.layer_samples, "sample"),
              comparison.layer_samples < comparison.samples ? " (--layer-samples takes more)" : "");
   const std::string& worst = comparison.layers[findings.ranking[0]].name;
-  return Section(title, table, ">>>>>>><<<") + "\n" +
-         Verdict(findings, Quoted(report::ShortName(worst))) + "\n";
+  const std::string note = EstimatesNote(comparison);
+  return Section(title, table, ">>>>>>><<<") + "\n" + (note.empty() ? "" : note + "\n") +
+         MostHarmful(findings, Quoted(report::ShortName(worst))) + "\n";
 }
 
 std::string UnmatchedLayers(const std::vector<UnmatchedLayer>& layers) {
@@ -61,29 +63,40 @@ std::string Costs(uint64_t float_bytes, uint64_t quantized_bytes, const Comparis
 std::string Closeness(const std::string& title, const Comparison& comparison) {
   Table table;
   if (comparison.agreement) table.push_back({"top-1 agreement", Percent(*comparison.agreement)});
+  if (const auto& found = comparison.detections) {
+    table.push_back({"detections kept",
+                     Percent(static_cast<double>(found->kept) / found->float_count),
+                     KeptDetections(*found)});
+  }
   for (const OutputComparison& output : comparison.outputs) {
     table.push_back({"SQNR", Decibels(output.sqnr_db), Escaped(output.name)});
+    for (const GroupComparison& part : output.groups) {
+      table.push_back(
+          {"", Decibels(part.sqnr_db), quantize::DescribeOutputPart(output.name, part.group)});
+    }
   }
   return Section(title, table, "<><");
-}
-
-std::string Raising(const MixedPrecision& mixed) {
-  Table table;
-  for (const RaisedLayer& layer : mixed.raised) {
-    table.push_back({std::string(PrecisionName(layer.precision)), layer.op,
-                     Escaped(report::ShortName(layer.name))});
-  }
-  return Format("\nThe target is {} with {} raised: {}{} on {}.\n",
-                mixed.met ? "met" : "NOT met, even", Counted(std::ssize(mixed.raised), "layer"),
-                Decibels(mixed.sqnr_db),
-                mixed.agreement ? " and " + Percent(*mixed.agreement) + " agreement" : "",
-                Counted(mixed.samples, "held-out sample")) +
-         Render(table, "<<<", kIndent);
 }
 
 std::string_view PrecisionName(Precision precision) {
   constexpr std::array kNames = {"int4", "int8", "int16", "float"};
   return kNames[static_cast<size_t>(precision)];
+}
+
+std::string KeptDetections(const Detections& detections) {
+  return Format("{} of {}, with {} added (score {}, suppression {}, overlap {})", detections.kept,
+                detections.float_count, detections.quantized_count - detections.kept,
+                Detections::kLowestScore, Detections::kSuppressingOverlap,
+                Detections::kKeptOverlap);
+}
+
+std::string OutputSqnr(const LayerComparison& layer) {
+  return (layer.estimated ? "~" : "") + Decibels(layer.output_sqnr_db);
+}
+
+std::string EstimatesNote(const Comparison& comparison) {
+  if (std::ranges::none_of(comparison.layers, &LayerComparison::estimated)) return "";
+  return "A layer with ~ is among the less harmful, and its harm is estimated from gradients.";
 }
 
 std::string Types(const LayerComparison& layer) {
@@ -92,7 +105,7 @@ std::string Types(const LayerComparison& layer) {
   return alike ? activations : layer.weights + "/" + activations;
 }
 
-std::string Verdict(const report::Findings& findings, const std::string& name) {
+std::string MostHarmful(const report::Findings& findings, const std::string& name) {
   const size_t index = findings.ranking[0];
   if (findings.harm[index] == 0) return "No layer changes the output.";
   return Format("The most harmful layer is #{}, {} ({}), with {:.0f}% of the noise.", index + 1,

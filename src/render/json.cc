@@ -57,7 +57,18 @@ Json OutputJson(const Output& output) {
 }
 
 Json NoiseJson(const OutputComparison& output) {
-  return {{"name", output.name}, {"sqnr_db", output.sqnr_db}};
+  Json json = {{"name", output.name}, {"sqnr_db", output.sqnr_db}};
+  for (const auto& [group, sqnr_db] : output.groups) {
+    json["groups"].push_back(
+        {{"axis", group.axis}, {"channels", group.channels}, {"sqnr_db", sqnr_db}});
+  }
+  return json;
+}
+
+Json DetectionsJson(const std::optional<Detections>& found) {
+  if (!found) return {};
+  return {
+      {"float", found->float_count}, {"quantized", found->quantized_count}, {"kept", found->kept}};
 }
 
 Json FloatLayerJson(const FloatLayer& layer) { return {{"name", layer.name}, {"op", layer.op}}; }
@@ -107,23 +118,31 @@ Json ComparedLayerJson(const LayerComparison& layer) {
           {"rescaled", layer.rescaled},
           {"own_sqnr_db", layer.own_sqnr_db},
           {"output_sqnr_db", layer.output_sqnr_db},
+          {"estimated", layer.estimated},
           {"output_agreement", OrNull(layer.output_agreement)},
           {"seconds", layer.seconds},
+          {"shows_operand", layer.shows_operand},
           {"range", layer.range ? Json{layer.range->lowest, layer.range->highest} : Json()},
           {"clipped", layer.clipped},
           {"values", {layer.values.lowest, layer.values.highest}},
           {"histogram", layer.histogram}};
 }
 
-Json MixedJson(const MixedPrecision& mixed) {
+Json VerdictJson(const Verdict& verdict) {
   const auto raised = [](const RaisedLayer& layer) -> Json {
     return {{"name", layer.name}, {"op", layer.op}, {"precision", PrecisionName(layer.precision)}};
   };
-  return {{"met", mixed.met},
-          {"samples", mixed.samples},
-          {"sqnr_db", mixed.sqnr_db},
-          {"top1_agreement", OrNull(mixed.agreement)},
-          {"raised", List(mixed.raised, raised)}};
+  const auto& group = verdict.group;
+  return {{"met", verdict.met},
+          {"floor_db", verdict.floor_db},
+          {"samples", verdict.samples},
+          {"held_out", verdict.held_out},
+          {"output", verdict.output},
+          {"group", group ? Json{{"axis", group->axis}, {"channels", group->channels}} : Json()},
+          {"sqnr_db", verdict.sqnr_db},
+          {"top1_agreement", OrNull(verdict.agreement)},
+          {"raised", List(verdict.raised, raised)},
+          {"expected_speedup", verdict.expected_speedup}};
 }
 
 Json UnmatchedJson(const UnmatchedLayer& layer) {
@@ -164,6 +183,7 @@ std::string ToJson(const std::vector<Output>& outputs) {
 
 std::string ToJson(const Quantization& quantization) {
   const Comparison& comparison = quantization.comparison;
+  const Json verdict = VerdictJson(quantization.verdict);
   return DumpWith(quantization.target,
                   {{"path", quantization.path},
                    {"calibration_samples", quantization.calibration_samples},
@@ -175,9 +195,12 @@ std::string ToJson(const Quantization& quantization) {
                    {"top1_agreement", OrNull(comparison.agreement)},
                    {"outputs", List(comparison.outputs, NoiseJson)},
                    {"float_layers", List(quantization.float_layers, FloatLayerJson)},
-                   {"mixed", quantization.mixed ? MixedJson(*quantization.mixed) : Json()},
+                   {"verdict", verdict},
+                   {"mixed", quantization.has_own_target ? verdict : Json()},
                    {"warnings", quantization.warnings}});
 }
+
+std::string ToJson(const Verdict& verdict) { return Dump(VerdictJson(verdict)); }
 
 std::string ToJson(const Finetuning& finetuning) {
   const FinetuneResult& result = finetuning.result;
@@ -239,6 +262,7 @@ std::string ToJson(const report::Findings& findings) {
                {"samples", comparison.samples},
                {"top1_agreement", OrNull(comparison.agreement)},
                {"outputs", List(comparison.outputs, NoiseJson)},
+               {"detections", DetectionsJson(comparison.detections)},
                {"most_harmful_layer", any_harm ? layers[findings.ranking[0]]["name"] : Json()},
                {"layer_samples", comparison.layer_samples},
                {"layers", layers},

@@ -16,6 +16,7 @@ namespace octavo::summary {
 
 std::string ToJson(const std::vector<Output>& outputs);
 std::string ToJson(const Quantization& quantization);
+std::string ToJson(const Verdict& verdict);
 std::string ToJson(const Finetuning& finetuning);
 std::string ToJson(const FinetuneStatus& status);
 std::string ToJson(const Conversion& conversion);

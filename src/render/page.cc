@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "quantize/verdict.h"
 #include "render/charts.h"
 #include "render/findings.h"
 #include "render/page_style.h"
@@ -61,8 +62,17 @@ std::string Figures(const Findings& findings) {
   if (comparison.agreement) {
     cards += figure("Top-1 agreement", Percent(*comparison.agreement), "with the float model");
   }
+  if (const auto& found = comparison.detections) {
+    cards +=
+        figure("Detections kept", Percent(static_cast<double>(found->kept) / found->float_count),
+               KeptDetections(*found));
+  }
   for (const OutputComparison& output : comparison.outputs) {
     cards += figure("SQNR", Decibels(output.sqnr_db), NameHtml(output.name));
+    for (const GroupComparison& part : output.groups) {
+      cards += figure("SQNR", Decibels(part.sqnr_db),
+                      HtmlText(quantize::DescribeOutputPart(output.name, part.group)));
+    }
   }
   cards += figure("Size", Factor(static_cast<double>(before) / after, "smaller", "larger"),
                   FormatBytes(before) + " &rarr; " + FormatBytes(after));
@@ -76,7 +86,7 @@ std::string Verdicts(const Findings& findings) {
   std::string cards;
   if (!findings.ranking.empty()) {
     const std::string& name = findings.comparison.layers[findings.ranking[0]].name;
-    cards += Card(Verdict(findings, NameHtml(name)), "verdict");
+    cards += Card(MostHarmful(findings, NameHtml(name)), "verdict");
   }
   for (const std::string& warning : findings.comparison.warnings) {
     cards += Card("Warning: " + HtmlText(warning), "verdict");
@@ -119,8 +129,8 @@ std::string LayerTable(const Findings& findings) {
         R"(<span class="share" style="--share:{3:.1f}%"></span><td>{4}{5}<td>{6}<td>{7}<td>{8})",
         index + 1, NameHtml(layer.name),
         Note(Format("{}, {}, matched by {}", layer.op, Types(layer), layer.matched_by)),
-        100 * findings.harm[index], Decibels(layer.output_sqnr_db),
-        classifies ? "<td>" + Percent(layer.output_agreement.value_or(0)) : "",
+        100 * findings.harm[index], OutputSqnr(layer),
+        classifies ? "<td>" + (layer.output_agreement ? Percent(*layer.output_agreement) : "") : "",
         Decibels(layer.own_sqnr_db), layer.range ? Percent(layer.clipped) : "",
         Duration(layer.seconds));
   }
@@ -132,7 +142,8 @@ std::string HistogramCards(const Findings& findings, std::span<const size_t> lay
   for (const size_t index : layers) {
     const LayerComparison& layer = findings.comparison.layers[index];
     const std::string facts =
-        Format("{:.1f}% of the noise{}{}", 100 * findings.harm[index],
+        Format("{:.1f}% of the noise{}{}{}", 100 * findings.harm[index],
+               layer.shows_operand ? "; its operand" : "",
                layer.clipped >= 1e-4 ? ", " + Percent(layer.clipped) + " clipped" : "",
                layer.rescaled ? ", channels rescaled" : "");
     cards +=
@@ -167,10 +178,12 @@ std::string PageBody(const Findings& findings) {
              Charts(findings)) +
          Chapter(
              "The most harmful layers",
-             R"(Their float results, counted on a logarithmic scale. The chosen range is shaded, )"
+             R"(Their float results or operands, counted on a logarithmic scale. The chosen range is shaded, )"
              R"(and what it clips is <span class="harm">orange</span>.)",
              HistogramCards(findings, ranking.first(featured))) +
-         advice + Chapter("All layers", "The most harmful first.", LayerTable(findings)) +
+         advice +
+         Chapter("All layers", "The most harmful first. " + EstimatesNote(comparison),
+                 LayerTable(findings)) +
          Chapter("Values of the other layers", "",
                  HistogramCards(findings, ranking.subspan(featured)));
 }

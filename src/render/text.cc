@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "data/scores.h"
+#include "quantize/verdict.h"
 #include "render/findings.h"
 #include "render/table.h"
 #include "render/targets.h"
@@ -69,6 +70,24 @@ std::string Rankings(const std::vector<std::vector<RankedClass>>& rankings) {
     }
   }
   return Render(table, "<<><", kIndent) + AndMore(rankings.size());
+}
+
+std::string Judgement(const Verdict& verdict) {
+  Table figures = {{"worst SQNR", Decibels(verdict.sqnr_db),
+                    quantize::DescribeOutputPart(verdict.output, verdict.group)}};
+  if (verdict.agreement) figures.push_back({"top-1 agreement", Percent(*verdict.agreement)});
+  figures.push_back({"expected speed", Format("{:.1f}x", verdict.expected_speedup), "of float's"});
+  Table raised;
+  for (const RaisedLayer& layer : verdict.raised) {
+    if (raised.size() == kMostRowsShown) break;
+    raised.push_back({std::string(PrecisionName(layer.precision)), layer.op,
+                      Escaped(report::ShortName(layer.name))});
+  }
+  return Section(Format("The target is {} on {}", verdict.met ? "met" : "NOT met",
+                        Counted(verdict.samples, verdict.held_out ? "held-out sample" : "sample")),
+                 figures, "<><") +
+         Section(Counted(std::ssize(verdict.raised), "layer") + " raised", raised, "<<<") +
+         AndMore(verdict.raised.size());
 }
 
 struct Work {
@@ -169,9 +188,8 @@ std::string ToText(const Quantization& quantization) {
   text += Closeness(Format("Against the float model, on {} of the same data",
                            Counted(comparison.samples, "sample")),
                     comparison);
-
-  if (quantization.mixed) text += Raising(*quantization.mixed);
-  return text + Remainder(quantization.float_layers, quantization.target);
+  return text + Judgement(quantization.verdict) +
+         Remainder(quantization.float_layers, quantization.target);
 }
 
 std::string ToText(const Finetuning& finetuning) {

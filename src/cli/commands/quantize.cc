@@ -1,5 +1,8 @@
 #include "octavo/quantize.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "cli/commands.h"
 #include "cli/option_values.h"
 #include "cli/results.h"
@@ -24,8 +27,22 @@ Comparison CompareWritten(const Model& original, const Model& quantized,
   few.samples = std::min(few.samples.value_or(kComparedSamples), kComparedSamples);
   Dataset samples(arguments.data, original.inputs(), few);
   ProgressBar bar;
-  return report::CompareBriefly(original, ReadSaved(quantized, arguments), samples, arguments.run,
-                                bar.callback());
+  Comparison comparison = report::CompareBriefly(original, ReadSaved(quantized, arguments), samples,
+                                                 arguments.run, bar.callback());
+  // Calibration has read the same data, and has warned of it.
+  for (const std::string& warning : samples.warnings()) std::erase(comparison.warnings, warning);
+  return comparison;
+}
+
+// What the file itself shows, beyond the verdict.
+void AddFindingsOfFile(summary::Quantization& report) {
+  for (const std::string& warning : report.comparison.warnings) {
+    if (std::ranges::count(report.warnings, warning) == 0) report.warnings.push_back(warning);
+  }
+  if (report.quantized_bytes > report.float_bytes) {
+    report.warnings.emplace_back(
+        "the result is larger than its source, whose weights are too few to pay for the scales");
+  }
 }
 
 // "99", "99%" or "0.99".
@@ -43,7 +60,7 @@ void AddMethod(Command& command, QuantizeOptions& options) {
   command.Text("--min-agreement", "PERCENT", "The same for top-1 agreement with the float model",
                [&](const std::string& text) { options.min_agreement = ParseShare(text); });
   command.Group("The method");
-  command.Choice("--effort", "fast takes the extremes; best also learns the rounding",
+  command.Choice("--effort", "fast takes the extremes; best halves the noise for a little speed",
                  {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
                  options.effort);
   AddSeed(command, options);
@@ -60,6 +77,7 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
   });
   SaveQuantized(result.model, arguments, result.warnings);
 
+  const QuantizeOptions& asked = arguments.quantize;
   summary::Quantization report{.path = arguments.output.string(),
                                .calibration_samples = samples.samples_read(),
                                .float_bytes = SourceBytes(model),
@@ -67,11 +85,16 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
                                .comparison = CompareWritten(model, result.model, arguments),
                                .float_layers = result.float_layers,
                                .warnings = samples.warnings(),
-                               .mixed = result.mixed,
+                               .verdict = result.verdict,
+                               .has_own_target = asked.min_sqnr || asked.min_agreement,
                                .target = InspectFor(result.model, arguments.target)};
-  report.warnings.insert(report.warnings.end(), result.warnings.begin(), result.warnings.end());
+  std::ranges::copy(result.warnings, std::back_inserter(report.warnings));
+  AddFindingsOfFile(report);
   Report(report, arguments);
   PrintWarnings(report.warnings);
+  if (report.has_own_target && !report.verdict.met) {
+    Fail("{} is written, but misses the target", report.path);
+  }
 }
 
 }  // namespace

@@ -9,7 +9,6 @@
 #include "data/values.h"
 #include "graph/excerpt.h"
 #include "ops/control/watch.h"
-#include "ops/kinds.h"
 #include "ops/op.h"
 #include "passes/fuse.h"
 #include "passes/prune.h"
@@ -18,13 +17,6 @@
 
 namespace octavo::quantize {
 namespace {
-
-constexpr int64_t kMostTracedSamples = 256;
-constexpr int64_t kFewestTracedSamples = 4;
-constexpr double kMostTracedBytes = 300 << 20;
-constexpr double kMostResumedMultiplyAdds = 2e11;
-// What moving an element through memory costs, in multiply-adds.
-constexpr double kElementCost = 20;
 
 bool IsComputed(const Graph& graph, ValueId id) {
   return id != kAbsent && !graph.values[id].is_constant() && !graph.values[id].is_state;
@@ -93,28 +85,6 @@ std::span<const TensorView> Subgraph::Run(FunctionRef<TensorView(ValueId)> input
   std::ranges::transform(inputs_, views.begin(), input);
   runner_.ResetState();
   return runner_.Run(views);
-}
-
-int64_t AffordableSamples(const Graph& graph) {
-  double bytes = 1;
-  double work = 1;
-  // A node runs again for each one before it.
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    double depth = 0;
-    if (node.op->scales == ScaleRule::kWeighted) {
-      const Shape weights = graph.values[node.inputs[kWeightsSlot]].DefaultShape();
-      depth =
-          static_cast<double>(weights.count()) / std::max<double>(weights[ChannelAxis(node)], 1);
-    }
-    for (const ValueId id : node.outputs) {
-      bytes += EstimatedBytes(graph.values[id]);
-      work += (depth + kElementCost) * graph.values[id].DefaultShape().count() * (index + 1);
-    }
-  }
-  const double by_work =
-      std::clamp<double>(kMostResumedMultiplyAdds / work, kFewestTracedSamples, kMostTracedSamples);
-  return static_cast<int64_t>(std::clamp(kMostTracedBytes / bytes, 1.0, by_work));
 }
 
 Trace::Trace(Graph graph, std::span<const std::vector<Tensor>> samples, RunOptions options)

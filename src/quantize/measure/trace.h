@@ -50,10 +50,6 @@ class Subgraph {
   Runner runner_;
 };
 
-// How many samples a Trace of a graph from AsRun can hold, and resume from every layer, in about
-// 300 MiB and half a minute.
-int64_t AffordableSamples(const Graph& graph);
-
 // Every value of a graph from AsRun, for a few samples.
 class Trace {
  public:
