@@ -23,7 +23,7 @@ enum class IoLayout { kKeep, kNhwc };
 enum class Effort {
   kFast,     // Ranges are the extremes, and weights go to the nearest step.
   kDefault,  // Equalization, ranges chosen by error, compensated rounding and bias correction.
-  kBest,     // Also rounds with more care, and raises layers until the noise is halved.
+  kBest,     // Also raises more layers, for up to 15% more time or 10% more int4 bytes.
 };
 
 // int4 or int8 weights with 8-bit activations, int8 weights with int16 activations, or all float.

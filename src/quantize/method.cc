@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "quantize/calibrate/calibrator.h"
 #include "quantize/ladder/ladder.h"
 #include "quantize/rewrite.h"
@@ -88,15 +89,7 @@ class Judge {
  private:
   Examination::Grades Grade(const Draft& draft) const {
     const EncodedDraft encoded = WithFloatIo(EncodeDraft(draft));
-    auto g = examination_.Grade(Rewrite(encoded.graph, encoded.parameters));
-    if (getenv("DEBUG"))
-      fprintf(stderr, "judge %.1f dB (%zu parts) at %.1f s\n", g.fidelity.worst().energy.sqnr_db(),
-              g.fidelity.parts().size(), clock() * 1e-6);
-    if (getenv("PARTS"))
-      for (auto& p : g.fidelity.parts())
-        fprintf(stderr, "   out %zu axis %d n %zu: signal %g var %g noise %g\n", p.output, p.axis,
-                p.channels.size(), p.energy.signal, p.variation, p.energy.noise);
-    return g;
+    return examination_.Grade(Rewrite(encoded.graph, encoded.parameters));
   }
 
   const Examination& examination_;
@@ -127,7 +120,9 @@ class Refiner {
     Balance(roomy);
     const std::vector<NodePrecision> unraised = PlainPrecisions();
     if (ladder_.Anticipate(judge_->fidelity())) Balance(roomy);
-    if (ladder_.AnticipateFloats(judge_->fidelity())) judge_.emplace(examination_, draft_);
+    if (ladder_.AnticipateFloats(judge_->fidelity()) || ladder_.WidenWeights(judge_->fidelity())) {
+      judge_.emplace(examination_, draft_);
+    }
     Tune();
     ladder_.Climb([&] {
       judge_.emplace(examination_, draft_);
@@ -224,6 +219,11 @@ class Refiner {
 // Whether the draft has the samples and the memory that the steps beyond kFast need.
 bool CanRefine(Draft& draft, const Recipe& recipe) {
   if (recipe.effort == Effort::kFast) return false;
+  if (recipe.effort == Effort::kBest && !Goal(recipe).aim && recipe.weights != WeightType::kInt4) {
+    draft.warnings.push_back(
+        Format("{} adds nothing here, since other options decide the precision",
+               OptionName("effort", "best")));
+  }
   if (draft.held_out > 0) return true;
   draft.warnings.push_back(
       Format("with fewer than {} different samples, channels are not equalized and weights are "

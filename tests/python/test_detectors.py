@@ -87,7 +87,7 @@ def test_quantize_and_compare(detector, flags, tmp_path):
     assert figures.keys() == {"all_boxes", "all_scores"}
     assert min(figures.values()) > (49 if 50 in flags else 35)
     layers = {layer["name"]: layer["activations"] for layer in compared["layers"]}
-    assert layers["backbone"] in (["int8", "int16"] if 50 in flags else ["int8"])
+    assert layers["backbone"] in (["int8", "int16"] if {50, "best"} & {*flags} else ["int8"])
     assert any('"boxes", "scores" depends on the data' in text for text in compared["warnings"])
 
 

@@ -1,5 +1,7 @@
 """--min-sqnr and --min-agreement, scored as LiteRT runs the written files."""
 
+import json
+
 import numpy as np
 import pytest
 from command import FASHION, call, failure, report, saved
@@ -50,11 +52,16 @@ def test_higher_targets_take_dearer_steps(tmp_path, activations):
 
 def test_named_layers_stay_and_a_missed_target_is_said(tmp_path):
     model = chain(tmp_path / "m.tflite")
-    result, raised, _ = quantize(model, "--min-sqnr", 40, "--precision", "second=int4")
-    assert not result["mixed"]["met"]
-    assert "second" not in raised
-    with pytest.warns(UserWarning, match="cannot be met"):
-        octavo.quantize(model, X, min_sqnr=200)
+    data, path = saved(tmp_path / "x.npy", X), tmp_path / "missed.tflite"
+    flags = ["--min-sqnr", 40, "--precision", "second=int4", "--json"]
+    done = call("quantize", model, "--data", data, "-o", path, *flags, status=1)
+    verdict = json.loads(done.stdout)["mixed"]
+    assert not verdict["met"]
+    assert "second" not in [layer["name"] for layer in verdict["raised"]]
+    assert "misses the target" in done.stderr
+    assert path.exists()
+    with pytest.warns(UserWarning, match="under the floor of 200"):
+        assert not octavo.quantize(model, X, min_sqnr=200).verdict["met"]
 
 
 def test_agreement(tmp_path):
@@ -62,7 +69,7 @@ def test_agreement(tmp_path):
     words = ["quantize", FASHION / "model.tflite", *data, "-o", tmp_path / "q.tflite"]
     text = call(*words, "--weights", "int4", "--min-agreement", "100%").stdout
     assert "The target is met" in text
-    assert "100.00% agreement" in text
+    assert text.count("100.00%") == 2
     assert "100 percent" in failure(*words, "--min-agreement", 101, status=2)
     with pytest.raises(octavo.Error, match="class scores"):
         octavo.quantize(

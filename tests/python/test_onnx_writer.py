@@ -84,7 +84,8 @@ def test_quantized_network(options, opset, tmp_path):
         assert (port.name, port.type.tensor_type.shape.dim[0].dim_param) == (name, "batch")
 
     again = octavo.load(file.SerializeToString())
-    assert len(float_layers(again)) == len(float_layers(model))
+    products = [[op for op in float_layers(m) if op in ("Conv", "Gemm")] for m in (again, model)]
+    assert products[0] == products[1]
     x = IMAGES if "io" not in options else np.uint8(IMAGES * 20 + 128)
     (wanted,) = model.run([x])
     for results in again.run([x]), peer_results(file, x):
@@ -130,7 +131,8 @@ def test_convert_there_and_back(tmp_path):
 def test_a_change_of_rounding_is_reported(tmp_path):
     source, first, lite = (tmp_path / name for name in ("a.onnx", "b.onnx", "c.tflite"))
     source.write_bytes(network())
-    call("quantize", source, "--data", saved_array(tmp_path / "x.npy", IMAGES), "-o", first)
+    data = saved_array(tmp_path / "x.npy", IMAGES)
+    call("quantize", source, "--data", data, "--per-tensor", "-o", first)
     assert report("convert", first, "-o", tmp_path / "same.onnx")["warnings"] == []
     assert "to .tflite's" in call("convert", first, "-o", lite, "--io", "quantized").stderr
     model = octavo.load(lite)

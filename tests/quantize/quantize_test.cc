@@ -207,7 +207,8 @@ TEST_F(QuantizeTest, DoesNotRoundAnInputJustToTakeItsLogarithm) {
   for (Tensor& sample : samples) sample.values<float>()[0] = 1e3;
   Output(Dense(Add(ops::kLog, NoAttributes{}, {x}, kFloat)));
   ExpectClose(30);
-  EXPECT_EQ(Quantized().float_layers.at(0).op, "LOG");
+  EXPECT_EQ(Layers().front(), "LOG float32");
+  EXPECT_EQ(Quantized({.per_tensor = true}).float_layers.at(0).op, "LOG");
   EXPECT_EQ(Layers({.io = IoType::kInteger}).front(), "LOG int8");
 }
 
@@ -230,10 +231,11 @@ TEST_F(QuantizeTest, JoinsInFloatForAFloatOutput) {
 TEST_F(QuantizeTest, JoinRescalesOnlyFixedAndSharedOperands) {
   const ValueId fixed = Add(ops::kSoftmax, ops::Softmax{}, {Dense(x)}, kFloat);
   Output(Dense(Join(Join(fixed, Dense(x)), x)));
-  EXPECT_THAT(Layers(), ElementsAre("QUANTIZE int8", "FULLY_CONNECTED int8", "SOFTMAX int8",
-                                    "FULLY_CONNECTED int8", "QUANTIZE int8", "CONCATENATION int8",
-                                    "QUANTIZE int8", "CONCATENATION int8", "FULLY_CONNECTED int8",
-                                    "DEQUANTIZE float32"));
+  EXPECT_THAT(
+      Layers({.per_tensor = true}),
+      ElementsAre("QUANTIZE int8", "FULLY_CONNECTED int8", "SOFTMAX int8", "FULLY_CONNECTED int8",
+                  "QUANTIZE int8", "CONCATENATION int8", "QUANTIZE int8", "CONCATENATION int8",
+                  "FULLY_CONNECTED int8", "DEQUANTIZE float32"));
   ExpectClose(32);
 }
 
@@ -321,8 +323,10 @@ TEST_F(QuantizeTest, NeedsMemoryOnlyForTheTensorsInUse) {
   ValueId last = x;
   for (int layer = 0; layer < 32; ++layer) last = Add(ops::kTanh, NoAttributes{}, {last}, kFloat);
   Output(last);
-  EXPECT_EQ(Quantized({.run = {.threads = 2, .max_memory = 16 * kTensorBytes}}).model.ToBytes(),
-            Quantized().model.ToBytes());
+  const RunOptions tight{.threads = 2, .max_memory = 16 * kTensorBytes};
+  EXPECT_EQ(Quantized({.run = tight, .effort = Effort::kFast}).model.ToBytes(),
+            Quantized({.effort = Effort::kFast}).model.ToBytes());
+  EXPECT_GT(Sqnr({.run = tight}), 20);
 }
 
 TEST_F(QuantizeTest, RefusesWhatCannotBeDone) {

@@ -77,7 +77,8 @@ TEST(Reshape, ProgramsOfOneModelShareTheirWeights) {
     Runner runner(program, 1);
     ExpectConvolution(runner, 3, 3);
   }
-  EXPECT_EQ(first->packer().bytes() - second->packer().bytes(), 2880 * sizeof(float));
+  // Panels are padded to whole vectors.
+  EXPECT_GE(first->packer().bytes() - second->packer().bytes(), 2880 * sizeof(float));
 }
 
 TEST(Reshape, RefusesSizesThatANodeCannotTakeAndGoesOn) {

@@ -175,7 +175,7 @@ Calibration Gathered(const Model& model, int64_t end = kCalibrated, int64_t firs
 // must have the ranges of the kept samples, or if `stretched` the right range as a whole.
 int CountInexact(const Model& model, const Bytes& stored, bool stretched = false) {
   Samples samples(kCalibrated);
-  const Calibrated all = Calibrate(model, samples, {});
+  const Calibrated all = Calibrate(model, samples, quantize::Recipe({}));
   const quantize::Recording recording = quantize::ParseStatistics(stored).parts.at(0);
   std::vector<quantize::Sample> kept;
   for (const auto& [hash, sample] : recording.statistics.kept) kept.push_back(sample);

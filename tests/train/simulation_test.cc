@@ -92,7 +92,7 @@ class Simulated : public ::testing::TestWithParam<QuantizeOptions> {
     builder.Output(add(ops::kConv2D, same, {y, drawn({2, 1, 1, 8})}));
 
     draft.graph = quantize::Prepare(builder.graph, builder.inputs(), RunOptions().max_memory);
-    draft.plan = quantize::MakePlan(draft.graph, GetParam());
+    draft.plan = quantize::MakePlan(draft.graph, quantize::Recipe(GetParam()).ForTraining());
     quantize::Calibrator calibrator(draft.graph, quantize::ObservedValues(draft.graph, draft.plan),
                                     {});
     calibrator.Add(builder.inputs());

@@ -60,7 +60,8 @@ void AddMethod(Command& command, QuantizeOptions& options) {
   command.Text("--min-agreement", "PERCENT", "The same for top-1 agreement with the float model",
                [&](const std::string& text) { options.min_agreement = ParseShare(text); });
   command.Group("The method");
-  command.Choice("--effort", "fast takes the extremes; best halves the noise for a little speed",
+  command.Choice("--effort",
+                 "fast takes the extremes; best spends a little speed or size on fidelity",
                  {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
                  options.effort);
   AddSeed(command, options);

@@ -6,20 +6,6 @@
 namespace octavo::kernels::OCTAVO_SET {
 namespace {
 
-// Copies `size` <= kSize bytes as two overlapping blocks.
-template <int kSize>
-OCTAVO_INLINE void CopyShort(const uint8_t* source, int64_t size, uint8_t* target) {
-  constexpr int kHalf = kSize / 2;
-  if constexpr (kSize == 1) {
-    *target = *source;
-  } else if (size < kHalf) {
-    CopyShort<kHalf>(source, size, target);
-  } else {
-    __builtin_memcpy(target, source, kHalf);
-    __builtin_memcpy(target + size - kHalf, source + size - kHalf, kHalf);
-  }
-}
-
 class FloatRescaler {
  public:
   OCTAVO_INLINE FloatRescaler(I32 factors, I32 /*exponents*/) : factors_(As<F32>(factors)) {}
@@ -117,10 +103,8 @@ void FinishRowInForm(const ByteOutput& task) {
       return RescalerFor<kForm>(Load<I32>(task.mantissas + at),
                                 Load<I32>(task.exponents + at))(Load<I32>(task.sums + at));
     };
-    uint8_t bytes[kVectorBytes];
-    Store(InChannelOrder<kForm>(narrower.Narrow(part(0), part(1), part(2), part(3))), bytes);
-    CopyShort<kVectorBytes>(bytes, Min<int64_t>(task.channels - first, kVectorBytes),
-                            task.output + first);
+    StoreFirst(InChannelOrder<kForm>(narrower.Narrow(part(0), part(1), part(2), part(3))),
+               Min<int64_t>(task.channels - first, kVectorBytes), task.output + first);
   }
 }
 
@@ -146,84 +130,101 @@ OCTAVO_INLINE Totals LoadTerms(const double* terms) {
   return {Load<F64>(terms), Load<F64>(terms + kLanes / 2)};
 }
 
-constexpr int EvenLane(int i) { return 2 * i; }
+// The lower halves of two vectors of doubles, 128 bits of each in turn.
+constexpr int LowerHalfLane(int i) { return i / 4 * 4 + i % 2 * 2 + i % 4 / 2 * kLanes; }
 
 // The values are within int32. Halves go to the even number.
 OCTAVO_INLINE I32 NearestIntegers(Totals values) {
   values = values + lanes::kDoubleRounder;
-  return Rearrange<EvenLane>(As<I32>(values.low), As<I32>(values.high));
+  return Rearrange<LowerHalfLane>(As<I32>(values.low), As<I32>(values.high));
 }
 
-// For each vector of channels, `prepare(channel)` gives a function that writes the results of one
-// row's sums to a target.
-template <class Out, class Prepare>
-OCTAVO_INLINE void FinishWide(const WideSums& wide, Out* output, int64_t stride,
-                              const Prepare& prepare) {
-  for (int64_t channel = 0; channel < wide.channels; channel += kLanes) {
-    const auto finish = prepare(channel);
-    const int64_t count = wide.channels - channel;
-    const int32_t* sums = wide.sums + channel;
-    Out* target = output + channel;
-    for (int64_t row = 0; row < wide.rows; ++row, sums += wide.sum_stride, target += stride) {
-      Out few[kLanes];
-      finish(sums, count < kLanes ? few : target);
-      if (count >= kLanes) continue;
-      CopyShort<sizeof few>(reinterpret_cast<const uint8_t*>(few), count * sizeof(Out),
-                            reinterpret_cast<uint8_t*>(target));
+// For each vector of channels, `prepare(channel)` gives a function from one row's sums to their
+// steps. kPairAt tells their order once two vectors of them are packed.
+template <auto kPairAt, class Prepare>
+OCTAVO_INLINE void FinishInOrder(const WordOutput& task, const Prepare& prepare) {
+  const WideSums wide = task.sums;
+  const int64_t stride = task.output_stride;
+  const I16 lowest = Splat<I16>(task.lowest);
+  const I16 highest = Splat<I16>(task.highest);
+  for (int64_t channel = 0; channel < wide.channels; channel += 2 * kLanes) {
+    const int64_t count = Min<int64_t>(wide.channels - channel, 2 * kLanes);
+    const auto rows = [&](const auto& steps, const auto& store) OCTAVO_LANES {
+      const int32_t* sums = wide.sums + channel;
+      int16_t* target = task.output + channel;
+      for (int64_t row = 0; row < wide.rows; ++row, sums += wide.sum_stride, target += stride) {
+        store(Rearrange<kPairAt>(As<I32>(Clamp(steps(sums), lowest, highest))), target);
+      }
+    };
+    const auto store_some = [count](I32 words, int16_t* target) OCTAVO_LANES {
+      StoreFirst(words, count * static_cast<int64_t>(sizeof(int16_t)), target);
+    };
+    const auto first = prepare(channel);
+    if (count <= kLanes) {
+      rows([&](const int32_t* sums) OCTAVO_LANES { return PackWords(first(sums), I32{}); },
+           store_some);
+      continue;
+    }
+    const auto both = [&, second = prepare(channel + kLanes)](const int32_t* sums)
+                          OCTAVO_LANES { return PackWords(first(sums), second(sums + kLanes)); };
+    if (count < 2 * kLanes) {
+      rows(both, store_some);
+    } else {
+      rows(both, [](I32 words, int16_t* target) OCTAVO_LANES { Store(words, target); });
     }
   }
 }
 
-void FinishWords(const WordOutput& task) {
+template <bool kInParts>
+void FinishInDoubles(const WordOutput& task) {
   const WideSums wide = task.sums;
-  const I16 lowest = Splat<I16>(task.lowest);
-  const I16 highest = Splat<I16>(task.highest);
-  const auto store = [&](I32 steps, int16_t* target) OCTAVO_LANES {
-    const I16 words = Clamp(PackWords(steps, steps), lowest, highest);
-    Store(As<lanes::Two<HalfOfFloats>>(Rearrange<PackedWordGroup>(As<I32>(words))).low, target);
-  };
+  FinishInOrder<PackedGroup>(task, [&](int64_t c) OCTAVO_LANES {
+    return [&, factors = LoadTerms(static_cast<const double*>(task.factors) + c),
+            offsets = LoadTerms(task.offsets + c)](const int32_t* sums) OCTAVO_LANES {
+      const Totals totals = kInParts ? LoadTotals(wide, sums)
+                                     : Totals{LoadDoubles(sums), LoadDoubles(sums + kLanes / 2)};
+      return NearestIntegers(totals * factors + offsets);
+    };
+  });
+}
+
+void FinishWords(const WordOutput& task) {
   const auto* floats = static_cast<const float*>(task.factors);
   if (task.form == WordForm::kFloat) {
-    FinishWide(wide, task.output, task.output_stride, [&](int64_t c) OCTAVO_LANES {
-      return
-          [&, factors = Load<F32>(floats + c)](const int32_t* sums, int16_t* target) OCTAVO_LANES {
-            store(RoundHalfEven(__builtin_convertvector(Load<I32>(sums), F32) * factors), target);
-          };
+    FinishInOrder<PackedWordGroup>(task, [&](int64_t c) OCTAVO_LANES {
+      return [factors = Load<F32>(floats + c)](const int32_t* sums) OCTAVO_LANES {
+        return RoundHalfEven(__builtin_convertvector(Load<I32>(sums), F32) * factors);
+      };
     });
   } else if (task.form == WordForm::kWideFloat) {
-    FinishWide(wide, task.output, task.output_stride, [&](int64_t c) OCTAVO_LANES {
-      return [&, c](const int32_t* sums, int16_t* target) OCTAVO_LANES {
-        Totals totals = LoadTotals(wide, sums) + LoadTerms(task.offsets + c);
+    FinishInOrder<PackedGroup>(task, [&](int64_t c) OCTAVO_LANES {
+      return [&, c](const int32_t* sums) OCTAVO_LANES {
+        Totals totals = LoadTotals(task.sums, sums) + LoadTerms(task.offsets + c);
         const auto scale = [&](F64 half, int64_t at) OCTAVO_LANES {
           const HalfOfFloats steps =
               __builtin_convertvector(half, HalfOfFloats) * Load<HalfOfFloats>(floats + at);
           return Clamp(__builtin_convertvector(steps, F64), Splat<F64>(-kFarSteps),
                        Splat<F64>(kFarSteps));
         };
-        store(NearestIntegers({scale(totals.low, c), scale(totals.high, c + kLanes / 2)}), target);
+        return NearestIntegers({scale(totals.low, c), scale(totals.high, c + kLanes / 2)});
       };
     });
   } else {
-    FinishWide(wide, task.output, task.output_stride, [&](int64_t c) OCTAVO_LANES {
-      const double* factors = static_cast<const double*>(task.factors) + c;
-      return [&, factors, offsets = task.offsets + c](const int32_t* sums,
-                                                      int16_t* target) OCTAVO_LANES {
-        store(NearestIntegers(LoadTotals(wide, sums) * LoadTerms(factors) + LoadTerms(offsets)),
-              target);
-      };
-    });
+    task.sums.parts > 1 ? FinishInDoubles<true>(task) : FinishInDoubles<false>(task);
   }
 }
 
 void FinishTotals(const WideSums& task, float* output, int64_t output_stride) {
   const WideSums wide = task;
-  FinishWide(wide, output, output_stride, [&](int64_t /*channel*/) OCTAVO_LANES {
-    return [&](const int32_t* sums, float* target) OCTAVO_LANES {
-      Totals totals = LoadTotals(wide, sums);
-      Store(__builtin_convertvector(totals.low, HalfOfFloats), target);
-      Store(__builtin_convertvector(totals.high, HalfOfFloats), target + kLanes / 2);
-    };
-  });
+  for (int64_t row = 0; row < wide.rows; ++row, output += output_stride) {
+    for (int64_t channel = 0; channel < wide.channels; channel += kLanes) {
+      Totals totals = LoadTotals(wide, wide.sums + row * wide.sum_stride + channel);
+      const lanes::Two<HalfOfFloats> reals{__builtin_convertvector(totals.low, HalfOfFloats),
+                                           __builtin_convertvector(totals.high, HalfOfFloats)};
+      StoreFirst(As<F32>(reals), 4 * Min<int64_t>(wide.channels - channel, kLanes),
+                 output + channel);
+    }
+  }
 }
 
 }  // namespace

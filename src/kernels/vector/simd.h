@@ -44,6 +44,32 @@ OCTAVO_INLINE T FromRescaledOrder(T value) {
   return Rearrange<RescaledLane>(value);
 }
 
+// Copies `size` <= kSize bytes as two overlapping blocks.
+template <int kSize>
+OCTAVO_INLINE void CopyShort(const uint8_t* source, int64_t size, uint8_t* target) {
+  constexpr int kHalf = kSize / 2;
+  if constexpr (kSize == 1) {
+    *target = *source;
+  } else if (size < kHalf) {
+    CopyShort<kHalf>(source, size, target);
+  } else {
+    __builtin_memcpy(target, source, kHalf);
+    __builtin_memcpy(target + size - kHalf, source + size - kHalf, kHalf);
+  }
+}
+
+// Stores the first bytes of a vector: at least one, and at most all.
+template <class V>
+OCTAVO_INLINE void StoreFirst(V value, int64_t size, void* target) {
+#if OCTAVO_VECTOR_BYTES == 64 && !defined(OCTAVO_EMULATED)
+  _mm512_mask_storeu_epi8(target, ~uint64_t{0} >> (64 - size), Raw(value));
+#else
+  uint8_t bytes[kVectorBytes];
+  Store(value, bytes);
+  CopyShort<kVectorBytes>(bytes, size, static_cast<uint8_t*>(target));
+#endif
+}
+
 // `value` is a number.
 OCTAVO_INLINE I32 RoundHalfAway(F32 value) {
   // Adding a half itself would carry the float just below it up to 1.

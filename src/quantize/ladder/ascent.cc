@@ -19,8 +19,9 @@ constexpr double kCostOfNodes = 0.02;
 class AscentPlanner {
  public:
   AscentPlanner(const Draft& draft, const std::vector<bool>& free,
-                std::span<const NoiseSource> sources, const Costs& costs)
+                std::span<const NoiseSource> sources, const Costs& costs, Precision highest)
       : draft_(draft),
+        highest_(highest),
         free_(free),
         sources_(sources),
         costs_(costs),
@@ -37,7 +38,7 @@ class AscentPlanner {
   }
 
   std::vector<AscentStep> Plan() {
-    std::vector<AscentStep> steps = {{.cycles = cycles_}};
+    std::vector<AscentStep> steps = {{.cycles = cycles_, .bytes = bytes_}};
     for (size_t source = 0; source < sources_.size(); ++source) Offer(source);
     std::vector<double> gains;
     while (!offers_.empty()) {
@@ -46,7 +47,8 @@ class AscentPlanner {
       const Move move = MoveFor(source, rung);
       // If its worth has changed, it has been offered again.
       if (move.worth != worth) continue;
-      steps.push_back({move.raised, 0, steps.back().cycles + move.cycles});
+      steps.push_back(
+          {move.raised, 0, steps.back().cycles + move.cycles, steps.back().bytes + move.bytes});
       gains.push_back(move.gain);
       Apply(move);
     }
@@ -62,6 +64,7 @@ class AscentPlanner {
     std::vector<std::pair<size_t, Precision>> raised;
     double gain = 0;
     double cycles = 0;
+    double bytes = 0;
     double worth = 0;
   };
 
@@ -96,7 +99,6 @@ class AscentPlanner {
 
   Move MoveFor(size_t source, Precision wanted) {
     Move move;
-    double cost = 0;
     int64_t floated = 0;
     for (const size_t node : sources_[source].nodes) {
       const Precision from = rungs_[node];
@@ -104,9 +106,7 @@ class AscentPlanner {
       if (to == from) continue;
       move.raised.emplace_back(node, to);
       move.cycles += costs_.Cycles(node, to) - costs_.Cycles(node, from);
-      cost +=
-          kCostOfSize * (costs_.WeightBytes(node, to) - costs_.WeightBytes(node, from)) / bytes_ +
-          kCostOfNodes / static_cast<double>(rungs_.size());
+      move.bytes += costs_.WeightBytes(node, to) - costs_.WeightBytes(node, from);
       if (to == Precision::kFloat && IsIntegerProduct(node)) ++floated;
     }
     if (move.raised.empty() || (floated > 0 && floated == integer_products_)) return {};
@@ -119,12 +119,15 @@ class AscentPlanner {
       move.gain += before - Harm(touched);
       exchange_rungs();
     }
-    move.worth = move.gain / (cost + std::max(move.cycles, 0.0) / cycles_);
+    const double nodes = static_cast<double>(move.raised.size()) / std::ssize(rungs_);
+    move.worth = move.gain / (std::max(move.cycles, 0.0) / cycles_ +
+                              kCostOfSize * move.bytes / bytes_ + kCostOfNodes * nodes);
     return move;
   }
 
   void Offer(size_t source) {
     for (const Precision rung : {Precision::kInt8, Precision::kInt16, Precision::kFloat}) {
+      if (rung > highest_) break;
       if (const double worth = MoveFor(source, rung).worth; worth > 0)
         offers_.emplace(worth, source, rung);
     }
@@ -144,6 +147,7 @@ class AscentPlanner {
   }
 
   const Draft& draft_;
+  Precision highest_;
   const std::vector<bool>& free_;
   std::span<const NoiseSource> sources_;
   const Costs& costs_;
@@ -159,8 +163,9 @@ class AscentPlanner {
 }  // namespace
 
 std::vector<AscentStep> PlanAscent(const Draft& draft, const std::vector<bool>& free,
-                                   std::span<const NoiseSource> sources, const Costs& costs) {
-  return AscentPlanner(draft, free, sources, costs).Plan();
+                                   std::span<const NoiseSource> sources, const Costs& costs,
+                                   Precision highest) {
+  return AscentPlanner(draft, free, sources, costs, highest).Plan();
 }
 
 }  // namespace octavo::quantize

@@ -22,8 +22,10 @@ struct Rates {
 };
 
 // By Precision, for a core with AVX2.
-constexpr std::array kRates = {Rates{26, 9, 0.35, 0.08, 0.5}, Rates{26, 9, 0.35, 0.08, 1},
-                               Rates{18, 8, 0.45, 0.15, 1}, Rates{12.5, 7, 0.4, 0.3, 4}};
+constexpr std::array kRates = {Rates{28, 9, 0.45, 0.08, 0.5}, Rates{28, 9, 0.45, 0.08, 1},
+                               Rates{19, 7.5, 0.7, 0.2, 1}, Rates{13.5, 8, 0.8, 0.3, 4}};
+// Of a float layer's finishing, this much converts to and from its integer neighbours.
+constexpr double kConvertingCycles = 0.4;
 constexpr double kWeightBytesPerCycle = 10;
 // For each result of any other node. Most are done in the last stage of a layer.
 constexpr double kFunctionCycles = 0.3;
@@ -88,7 +90,11 @@ double Costs::TotalCycles(const Plan& plan) const {
 
 double Costs::FloatCycles() const {
   double cycles = 1;
-  for (size_t node = 0; node < nodes_.size(); ++node) cycles += Cycles(node, Precision::kFloat);
+  for (size_t node = 0; node < nodes_.size(); ++node) {
+    const Work& work = nodes_[node];
+    cycles += Cycles(node, Precision::kFloat) -
+              (work.multiply_adds > 0 ? work.elements * kConvertingCycles : 0);
+  }
   return cycles;
 }
 

@@ -10,7 +10,7 @@ namespace octavo::quantize {
 namespace {
 
 // A classifier whose logits have this keeps about 19 in 20 of its answers.
-const double kDefaultAim = getenv("AIM") ? atof(getenv("AIM")) : 27;
+constexpr double kDefaultAim = 27;
 // In dB. Of many trials near a floor, those that pass are partly lucky.
 constexpr double kSearchMargin = 1;
 // An output that is nearly constant counts as varying by this share of its energy.

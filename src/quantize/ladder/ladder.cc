@@ -11,11 +11,16 @@ namespace octavo::quantize {
 namespace {
 
 constexpr size_t kMostOtherSamples = 64;
-// For the aim, the model may get slower until it has lost this share of its lead over float.
-const double kSpareLead = getenv("LEAD") ? atof(getenv("LEAD")) : 0.25;
+// For the aim, the model may get slower until it has lost this share of its lead over float, or is
+// only so many times as fast. This share more time is always spared.
+constexpr double kSpareLead = 0.25;
+constexpr double kLeastSpeedup = 1.45;
+constexpr double kSpareTime = 0.02;
 // Effort::kBest goes on until it has gained so many dB, or the time has grown by this share.
 constexpr double kBestGain = 4;
 constexpr double kBestTime = 0.15;
+// With int4 weights it spends this share more bytes instead.
+constexpr double kBestSize = 0.1;
 // In dB. Gradients foretell the noise to about this, and tuning gains about as much.
 constexpr double kDoubt = 3;
 // The search goes to the top after so many trials that fall short.
@@ -48,23 +53,14 @@ NodePrecision AtRung(NodePrecision own, Precision rung) {
 Ladder::Ladder(Draft& draft, const Examination& held_out, const Recipe& recipe)
     : draft_(draft), held_out_(held_out), recipe_(recipe), goal_(recipe) {}
 
-void Ladder::PlanSteps(const Fidelity& fidelity) {
+void Ladder::PlanSteps(const Fidelity& fidelity, Precision highest) {
   start_ = draft_.plan;
   const Costs costs(draft_, recipe_.run.max_memory);
   steps_ = PlanAscent(
       draft_, FindUnnamedNodes(draft_.graph, recipe_),
-      MeasureNoiseSources(draft_, goal_.Tolerances(fidelity, held_out_.samples()), recipe_), costs);
+      MeasureNoiseSources(draft_, goal_.Tolerances(fidelity, held_out_.samples()), recipe_), costs,
+      highest);
   float_cycles_ = costs.FloatCycles();
-  if (getenv("DEBUG")) {
-    for (size_t i = 0; i < steps_.size() && i < static_cast<size_t>(atoi(getenv("DEBUG"))); ++i) {
-      fprintf(stderr, "  %zu harm %.1f dB gain %.2f", i, 10 * log10(steps_[i].harm),
-              costs.FloatCycles() / steps_[i].cycles);
-      for (auto [n, r] : steps_[i].raised)
-        fprintf(stderr, " %s:%zu=%d", NodeName(draft_.graph, draft_.graph.nodes[n]).c_str(), n,
-                (int)r);
-      fprintf(stderr, "\n");
-    }
-  }
 }
 
 bool Ladder::GoTo(size_t step, Precision highest) {
@@ -80,10 +76,6 @@ bool Ladder::GoTo(size_t step, Precision highest) {
     }
   }
   draft_.plan = Replanned(draft_.graph, start_, std::move(precisions));
-  if (getenv("DEBUG"))
-    fprintf(stderr, "goto %zu of %zu predicted %.1f from %.1f gain %.2f from %.2f\n", step,
-            steps_.size(), 10 * log10(steps_[step].harm), 10 * log10(steps_[0].harm),
-            float_cycles_ / steps_[step].cycles, float_cycles_ / steps_[0].cycles);
   return held;
 }
 
@@ -111,7 +103,6 @@ bool Ladder::Anticipate(const Fidelity& untuned) {
   const double floor = goal_.FloorShortfall(untuned);
   const double aim = goal_.AimShortfall(untuned);
   const bool is_best = recipe_.effort == Effort::kBest && goal_.aim;
-  if (getenv("DEBUG")) fprintf(stderr, "untuned floor %.1f aim %.1f\n", floor, aim);
   // Tuning gains too much on int4 weights to foretell.
   if (!goal_.raises || recipe_.weights == WeightType::kInt4) return false;
   if (floor < kDoubt && aim < kDoubt / 2 && !is_best) return false;
@@ -119,11 +110,12 @@ bool Ladder::Anticipate(const Fidelity& untuned) {
   const AscentStep& first = steps_[0];
   // The harm that just meets the harder of floor and aim. Tuning makes nothing worse.
   const double bearable = std::max(1.0, Lowered(first.harm, std::max(floor, aim)));
-  // A goal that the user has set is approached from below.
-  const double doubt = goal_.aim ? 0 : kDoubt;
-  forecast_ = {Lowered(bearable, std::min(floor - aim, 0.0) - doubt),
+  // The floor is approached from below, since tuning may well reach it.
+  forecast_ = {Lowered(bearable, std::min(floor - aim, 0.0) - (goal_.aim ? 2 : 1) * kDoubt),
                goal_.aim ? bearable : INFINITY,
-               first.cycles + kSpareLead * std::max(float_cycles_ - first.cycles, 0.0)};
+               std::max(std::min(std::lerp(first.cycles, float_cycles_, kSpareLead),
+                                 float_cycles_ / kLeastSpeedup),
+                        (1 + kSpareTime) * first.cycles)};
   if (is_best) {
     const AscentStep& usual = steps_[ForetoldStep()];
     forecast_->wanted = Lowered(usual.harm, kBestGain);
@@ -143,14 +135,28 @@ bool Ladder::AnticipateFloats(const Fidelity& untuned) {
   return step > 0;
 }
 
+bool Ladder::WidenWeights(const Fidelity& untuned) {
+  if (recipe_.effort != Effort::kBest || recipe_.weights != WeightType::kInt4) return false;
+  PlanSteps(untuned, Precision::kInt8);
+  // A large layer that does not fit must not stop the small ones after it.
+  std::vector<AscentStep> fitting = {steps_[0]};
+  double spare = kBestSize * steps_[0].bytes;
+  for (size_t step = 1; step < steps_.size(); ++step) {
+    const double bytes = steps_[step].bytes - steps_[step - 1].bytes;
+    if (bytes > spare) continue;
+    spare -= bytes;
+    fitting.push_back(steps_[step]);
+  }
+  steps_ = std::move(fitting);
+  GoTo(steps_.size() - 1);
+  return steps_.size() > 1;
+}
+
 Ladder::Standing Ladder::Measure() {
   if (recipe_.progress) recipe_.progress("raising layers", ++trials_, 0);
   const Graph integer = IntegerGraph(draft_);
   latest_ = held_out_.Grade(integer).fidelity;
   const Standing standing{goal_.FloorShortfall(*latest_), goal_.HasAgreement(*latest_)};
-  if (getenv("DEBUG"))
-    fprintf(stderr, "measure floor %.1f aim %.1f\n", standing.shortfall,
-            goal_.AimShortfall(*latest_));
   const bool is_clear = standing.shortfall < -2 * kDoubt && !goal_.agreement;
   if (!standing.suffices() || is_clear || draft_.held_out == 0) return standing;
   if (!others_) {

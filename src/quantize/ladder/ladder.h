@@ -26,6 +26,8 @@ class Ladder {
   // Channel factors cost the weights digits, so a layer in int16 is better off without. Once they
   // are gone, this takes the steps to float that are still foretold.
   bool AnticipateFloats(const Fidelity& untuned);
+  // For Effort::kBest: gives int8 weights to the int4 layers that gain most for their size.
+  bool WidenWeights(const Fidelity& untuned);
 
   // After tuning: takes as many more steps as the floor needs. Layers are fitted to the errors of
   // those before them, so each trial calls `tune`. If no integer model reaches the floor, the draft
@@ -47,7 +49,7 @@ class Ladder {
     double cycles = 0;
   };
 
-  void PlanSteps(const Fidelity& fidelity);
+  void PlanSteps(const Fidelity& fidelity, Precision highest = Precision::kFloat);
   // Returns whether a product was held below its rung.
   bool GoTo(size_t step, Precision highest = Precision::kFloat);
   // Both give the last step if there is no other.

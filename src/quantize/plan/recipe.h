@@ -33,7 +33,7 @@ struct Recipe : QuantizeOptions {
   Between between = Between::kIntegers;
   // Whether layers are raised to the default floor. The user has not pinned their precision.
   bool climbs = false;
-  // Whether int8 weights that are neighbours along the depth must sum to within +-128.
+  // Whether int8 weights that are neighbours along the depth must sum to within kLargestPair.
   bool bounds_pairs = false;
   bool is_early = false;
 };

@@ -20,8 +20,9 @@ struct WeightFormat {
   bool bounds_pairs = false;
 };
 
-// On x86 without VNNI, runtimes add two products of bytes in 16 bits, with saturation.
-inline constexpr int kLargestPair = 128;
+// On x86 without VNNI, runtimes add two products of bytes in 16 bits, with saturation. 128 would
+// do, but Octavo's own kernels tell only 127 from a conflict.
+inline constexpr int kLargestPair = 127;
 
 WeightFormat WeightFormatOf(const Node& node, const Plan& plan, size_t index,
                             std::span<const Grid> grids);

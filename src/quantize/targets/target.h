@@ -26,7 +26,7 @@ struct TargetDescription {
   bool allows_uint8 = true;
   bool needs_integer_io = false;
   bool needs_fixed_shapes = false;
-  // Whether int8 weights that are neighbours along the depth must sum to within +-128.
+  // Whether int8 weights that are neighbours along the depth must sum to within kLargestPair.
   bool bounds_weight_pairs = false;
 
   // Whether a float node would run, and run fast, in this integer type.

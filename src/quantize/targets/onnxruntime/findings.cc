@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <array>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +11,7 @@
 #include "ops/kinds.h"
 #include "ops/unsupported.h"
 #include "passes/fuse.h"
+#include "quantize/targets/onnxruntime/file_nodes.h"
 #include "quantize/targets/onnxruntime/onnxruntime.h"
 
 namespace octavo::quantize::ort {
@@ -20,29 +19,30 @@ namespace {
 
 using Kind = TargetFinding::Kind;
 
-struct Verdict {
+struct Fault {
   Kind kind;
   std::string_view reason;
 };
 
-void AddFinding(const Graph& graph, const Node& node, const Verdict& verdict,
-                TargetReport& report) {
-  report.findings.push_back({verdict.kind, NodeName(graph, node),
+void AddFinding(const Graph& graph, const Node& node, const Fault& fault, TargetReport& report) {
+  report.findings.push_back({fault.kind, NodeName(graph, node),
                              node.op_name.empty() ? std::string(node.op->name) : node.op_name,
-                             std::string(verdict.reason)});
+                             std::string(fault.reason)});
 }
 
 class NodeExaminer {
  public:
-  // `is_fenced` tells that the file keeps the optimizer away from its float layers.
-  NodeExaminer(const Graph& graph, bool is_fenced)
+  // `is_fenced` tells that the file keeps the optimizer away from its float layers. `file` is null
+  // for a subgraph.
+  NodeExaminer(const Graph& graph, const FileNodes* file, bool is_fenced)
       : graph_(graph),
+        file_(file),
         is_fenced_(is_fenced),
         readers_(CountReaders(graph)),
         producers_(FindProducers(graph)),
         around_(onnx::FindSurroundings(graph)) {}
 
-  std::optional<Verdict> Judge(const Node& node) const {
+  std::optional<Fault> Judge(const Node& node) const {
     if (node.op == &ops::kUnsupported || !node.has_input(0) || node.outputs.empty())
       return std::nullopt;
     const TensorType& result = TypeOf(node.outputs[0]);
@@ -63,10 +63,10 @@ class NodeExaminer {
   }
 
  private:
-  static constexpr Verdict kWrittenInFloat{Kind::kFloat, "the file has it in float"};
-  static constexpr Verdict kNoKernel{Kind::kFloat, "ONNX Runtime has it only in float"};
-  static constexpr Verdict kTooWide{Kind::kFloat, "ONNX Runtime has no kernel for int16 or int4"};
-  static constexpr Verdict kSigned{
+  static constexpr Fault kWrittenInFloat{Kind::kFloat, "the file has it in float"};
+  static constexpr Fault kNoKernel{Kind::kFloat, "ONNX Runtime has it only in float"};
+  static constexpr Fault kTooWide{Kind::kFloat, "ONNX Runtime has no kernel for int16 or int4"};
+  static constexpr Fault kSigned{
       Kind::kFloat,
       "ONNX Runtime's kernels need uint8, and it converts only inner int8 tensors with one reader"};
 
@@ -78,7 +78,7 @@ class NodeExaminer {
     return producers_[id] < 0 || readers_[id] > 1 || std::ranges::count(graph_.outputs, id) > 0;
   }
 
-  std::optional<Verdict> JudgeProduct(const Node& node) const {
+  std::optional<Fault> JudgeProduct(const Node& node) const {
     const ValueId data = node.inputs[0];
     const ValueId result = node.outputs[0];
     const Value& weights = graph_.values[node.inputs[kWeightsSlot]];
@@ -87,7 +87,7 @@ class NodeExaminer {
                               weights.is_constant() && around_.dequantized[data] &&
                               around_.quantized_later[result];
       if (!is_rounded) return kWrittenInFloat;
-      return Verdict{Kind::kInexact, "ONNX Runtime rounds its float weights to int8"};
+      return Fault{Kind::kInexact, "ONNX Runtime rounds its float weights to int8"};
     }
     if (TypeOf(data).dtype == DataType::kInt16 || weights.type.quantization.four_bit)
       return kTooWide;
@@ -95,8 +95,10 @@ class NodeExaminer {
     const bool is_real = TypeOf(result).dtype == DataType::kFloat32;
     const bool is_matmul = node.op_name == "MatMul";
     if (is_real && !is_matmul)
-      return Verdict{Kind::kFloat, "ONNX Runtime has no kernel with float results"};
+      return Fault{Kind::kFloat, "ONNX Runtime has no kernel with float results"};
     if (StaysSigned(data) || (StaysSigned(result) && !is_matmul)) return kSigned;
+    if (const std::string_view reason = file_ ? file_->WhyUnfused(node) : ""; !reason.empty())
+      return Fault{Kind::kFloat, reason};
 
     const Shape& shape = TypeOf(data).shape;
     const bool saturates =
@@ -104,43 +106,26 @@ class NodeExaminer {
             ? onnx::SaturatesPairs(node, weights, shape.rank() > 0 ? shape.back() : 0)
             : StaysSigned(node.inputs[kWeightsSlot]);
     if (!saturates) return std::nullopt;
-    return Verdict{Kind::kInexact, "its products can saturate on x86 without VNNI"};
+    return Fault{Kind::kInexact, "its products can saturate on x86 without VNNI"};
   }
 
   const Graph& graph_;
+  const FileNodes* file_;
   bool is_fenced_;
   std::vector<int> readers_;
   std::vector<int> producers_;
   onnx::Surroundings around_;
 };
 
-// The optimizer puts a QuantizeLinear beside each of these that has a conversion on one side only,
-// and around the reshapes that it makes for a MatMul with a bias. From opset 21 on, that states its
-// type, which is wrong once the optimizer has turned int8 into uint8.
-void FindBrokenConversions(const Graph& written, const Graph& simplified, TargetReport& report) {
-  static constexpr auto kMoves = std::to_array<std::string_view>(
-      {"MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"});
-  constexpr Verdict kBroken{Kind::kRefused,
-                            "from opset 21 on, ONNX Runtime's optimizer fails on int8 here"};
-  const auto is_signed = [&](ValueId id) {
-    return written.values[id].type.dtype == DataType::kInt8 && !written.values[id].is_constant();
-  };
-  const std::vector<int> producers = FindProducers(written);
-  // The file's nodes that follow a DequantizeLinear.
-  std::set<std::optional<int>> fed;
-  for (const Node& node : written.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id == kAbsent || producers[id] < 0) continue;
-      const Node& before = written.nodes[producers[id]];
-      if (before.op == &ops::kDequantize && is_signed(before.inputs[0]))
-        fed.insert(node.file_index);
-      if (before.file_index == node.file_index || std::ranges::count(kMoves, before.op_name) == 0)
-        continue;
-      const bool quantizes = node.op == &ops::kQuantize;
-      if (fed.contains(before.file_index) ? !quantizes : quantizes && is_signed(node.outputs[0]))
-        return AddFinding(written, before, kBroken, report);
-    }
-  }
+// The optimizer puts a QuantizeLinear after a move of dequantized values, and around the reshapes
+// that it makes for a MatMul with a bias. From opset 21 on, that states its type, which is wrong
+// once the optimizer has turned int8 into uint8.
+void FindBrokenConversions(const FileNodes& file, const Graph& written, const Graph& simplified,
+                           TargetReport& report) {
+  constexpr Fault kBroken{Kind::kRefused,
+                          "from opset 21 on, ONNX Runtime's optimizer fails on int8 here"};
+  if (const Node* move = file.FindUnpairedMove())
+    return AddFinding(written, *move, kBroken, report);
   for (const Node& node : simplified.nodes) {
     if (node.op_name != "MatMul" || !IsLayer(node) || !node.has_input(kBiasSlot)) continue;
     const Value& data = simplified.values[node.inputs[0]];
@@ -153,15 +138,17 @@ void FindBrokenConversions(const Graph& written, const Graph& simplified, Target
 
 void Examine(const Module& file, TargetReport& report) {
   const Graph& written = file.as_written ? *file.as_written : file.graphs[0];
-  if (file.opset >= 21) FindBrokenConversions(written, file.graphs[0], report);
+  const FileNodes nodes(written, file.graphs[0]);
+  if (file.opset >= 21) FindBrokenConversions(nodes, written, file.graphs[0], report);
   const bool is_fenced = AnyNode(written, [](const Node& node) {
     return node.op == &ops::kCast && node.op_name == onnx::kFence;
   });
   ForEachGraph(file.graphs[0], [&](const Graph& graph) {
-    const NodeExaminer examiner(graph, is_fenced);
+    const NodeExaminer examiner(graph, &graph == &file.graphs.front() ? &nodes : nullptr,
+                                is_fenced);
     for (const Node& node : graph.nodes) {
-      if (const std::optional<Verdict> verdict = examiner.Judge(node))
-        AddFinding(graph, node, *verdict, report);
+      if (const std::optional<Fault> fault = examiner.Judge(node))
+        AddFinding(graph, node, *fault, report);
     }
   });
 }
