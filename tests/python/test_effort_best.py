@@ -1,5 +1,7 @@
 """What --effort best adds to the default."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from onnx_models import normal
@@ -15,7 +17,7 @@ def network():
     """Most of the work and of the bytes are in one layer."""
     g = Qdq("batch", WIDTHS[0], opset=17)
     y = "x"
-    for inputs, outputs in zip(WIDTHS, WIDTHS[1:], strict=False):
+    for inputs, outputs in pairwise(WIDTHS):
         y = g.op("Tanh", g.op("MatMul", y, normal(inputs, outputs) / inputs**0.5))
     return g.model().SerializeToString()
 
