@@ -52,6 +52,7 @@ struct TargetFinding {
     kInexact,  // It computes other results than Octavo does.
     kFloat,    // In a quantized model, it computes in float.
     kSlow,     // It is left to the runtime's plain kernels.
+    kUnchecked,  // Octavo lacks the operator, and cannot tell.
   };
 
   Kind kind = Kind::kRefused;

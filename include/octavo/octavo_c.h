@@ -34,8 +34,10 @@ enum {
   OCTAVO_INT32 = 5,
   OCTAVO_INT64 = 6,
   OCTAVO_BOOL = 7,
-  // Strings, complex numbers and the like: described, but never computed on.
-  OCTAVO_UNSUPPORTED = 8
+  // Strings and the like: described, but never computed on.
+  OCTAVO_UNSUPPORTED = 8,
+  OCTAVO_FLOAT64 = 9,
+  OCTAVO_COMPLEX64 = 10
 };
 
 enum { OCTAVO_MAX_RANK = 8 };

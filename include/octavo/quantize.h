@@ -97,7 +97,8 @@ struct ChannelGroup {
 // How the result does on calibration samples.
 struct Verdict {
   int64_t samples = 0;
-  // No weight was fitted to those. That takes four samples.
+  // No weight was fitted to those. That takes four samples. If they meet the floor and the others
+  // do not, the figures are of the others.
   bool held_out = false;
   // The output, or the group of its channels, with the lowest SQNR.
   std::string output;

@@ -24,7 +24,9 @@ enum class DataType : uint8_t {
   kInt32,
   kInt64,
   kBool,
-  kUnsupported,  // Strings, complex numbers and the like: described, but never computed on.
+  kUnsupported,  // Strings and the like: described, but never computed on.
+  kFloat64,      // Like float16, only for inputs and outputs: models compute in float32.
+  kComplex64,
 };
 
 // The type's name as NumPy spells it.

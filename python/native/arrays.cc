@@ -14,7 +14,7 @@ namespace {
 
 // In the order of DataType.
 constexpr std::array kNumpyTypes = {NPY_FLOAT32, NPY_FLOAT16, NPY_INT8,  NPY_UINT8,
-                                    NPY_INT16,   NPY_INT32,   NPY_INT64, NPY_BOOL};
+                                    NPY_INT16,   NPY_INT32,   NPY_INT64, NPY_BOOL, NPY_VOID, NPY_FLOAT64, NPY_COMPLEX64};
 
 int NumpyType(DataType type) { return kNumpyTypes.at(static_cast<size_t>(type)); }
 
@@ -32,6 +32,8 @@ DataType NearestType(nb::handle array) {
       return DataType::kBool;
     case 'f':
       return size == 2 ? DataType::kFloat16 : DataType::kFloat32;
+    case 'c':
+      return DataType::kComplex64;
     case 'u':
       return size == 1 ? DataType::kUint8 : size == 2 ? DataType::kInt32 : DataType::kInt64;
     case 'i':

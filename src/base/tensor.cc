@@ -11,7 +11,7 @@ struct TypeFacts {
   size_t size;
 };
 
-constexpr std::array<TypeFacts, 9> kTypeFacts = {{{"float32", 4},
+constexpr std::array<TypeFacts, 11> kTypeFacts = {{{"float32", 4},
                                                   {"float16", 2},
                                                   {"int8", 1},
                                                   {"uint8", 1},
@@ -19,7 +19,7 @@ constexpr std::array<TypeFacts, 9> kTypeFacts = {{{"float32", 4},
                                                   {"int32", 4},
                                                   {"int64", 8},
                                                   {"bool", 1},
-                                                  {"unsupported", 0}}};
+                                                  {"unsupported", 0}, {"float64", 8}, {"complex64", 8}}};
 
 }  // namespace
 

@@ -15,6 +15,7 @@
 #include "data/values.h"
 #include "model/model_access.h"
 #include "quantize/measure/channel_groups.h"
+#include "quantize/streams.h"
 
 namespace octavo::report {
 namespace {
@@ -103,7 +104,7 @@ bool IsNarrower(const Model& a, const Model& b) {
 
 ModelPair::ModelPair(const Model& original, const Model& quantized, std::span<const Tensor> sample,
                      const RunOptions& run)
-    : original_(original, run), quantized_(quantized, run) {
+    : original_(original, run), quantized_(quantized, run), streams_(quantize::Streams(original)) {
   const auto context = [&] {
     return Format("{} is not a form of {}", ModelAccess::Unwrap(quantized).source,
                   ModelAccess::Unwrap(original).source);
@@ -218,9 +219,13 @@ std::vector<Tensor> ModelPair::Translate(std::span<const Tensor> sample) const {
 }
 
 ModelPair::Results ModelPair::Run(std::span<const Tensor> sample) {
-  const std::span<const TensorView> expected = RunAfresh(original_, sample);
+  if (!std::exchange(goes_on_, streams_)) {
+    original_.ResetState();
+    quantized_.ResetState();
+  }
+  const std::span<const TensorView> expected = original_.Run(ViewsOf(sample));
   const std::vector<Tensor> arguments = Translate(sample);
-  const std::span<const TensorView> actual = RunAfresh(quantized_, arguments);
+  const std::span<const TensorView> actual = quantized_.Run(ViewsOf(arguments));
   std::vector<std::vector<float>> reals;
   for (const Counterpart& output : outputs_) {
     const Shape& shape = expected[reals.size()].shape;

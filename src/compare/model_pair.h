@@ -45,6 +45,9 @@ class ModelPair {
 
   Session original_;
   Session quantized_;
+  // In a stream, each sample after the first finds the state that those before it left.
+  bool streams_;
+  bool goes_on_ = false;
   std::vector<quantize::Counterpart> inputs_;
   // For each output of the float model. The ids are places among the quantized model's outputs.
   std::vector<quantize::Counterpart> outputs_;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <utility>
+#include <cmath>
 
 #include "data/values.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
 #include "passes/fuse.h"
+#include "ops/elementwise/activation.h"
 
 namespace octavo::report {
 namespace {
@@ -33,6 +35,15 @@ std::vector<float> BiasAsReals(const Graph& graph, const Node& layer) {
     reals[channel] *= step * weights.scale(channel);
   }
   return reals;
+}
+
+// A file leaves out a ReLU whose work the rounding does.
+ops::Activation ImpliedClamp(const TensorType& type) {
+  const auto [lowest, highest] = IntegerBounds(type.dtype);
+  if (type.quantization.zero_point() != lowest) return ops::Activation::kNone;
+  const float step = type.quantization.scale();
+  const bool ends_at_six = std::abs(static_cast<float>(highest - lowest) * step - 6) < step;
+  return ends_at_six ? ops::Activation::kRelu6 : ops::Activation::kRelu;
 }
 
 }  // namespace
@@ -75,6 +86,9 @@ void SplitOffRoundings(Graph& graph) {
       node.inputs[kBiasSlot] = graph.Add({"", type, SharedBytes(std::move(bias))});
     }
     const ValueId rounded = node.outputs[0];
+    ops::Activation* clamp = FusedActivation(node);
+    if (clamp != nullptr && *clamp == ops::Activation::kNone)
+      *clamp = ImpliedClamp(graph.values[rounded].type);
     Value real = graph.values[rounded];
     real.type = {DataType::kFloat32, real.type.shape};
     node.outputs[0] = graph.Add(std::move(real));

@@ -4,13 +4,13 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/values.h"
+
 namespace octavo::data {
 
 std::optional<ScoreLayout> FindScores(const TensorView& result, const TensorInfo& info) {
   const Shape& shape = result.shape;
-  const bool counts_things = info.scale == 0 && SizeOf(result.dtype) > 1 &&
-                             result.dtype != DataType::kFloat32 &&
-                             result.dtype != DataType::kFloat16;
+  const bool counts_things = info.scale == 0 && SizeOf(result.dtype) > 1 && !IsFloat(result.dtype);
   if (counts_things || result.dtype == DataType::kBool || shape.rank() == 0 || shape.count() == 0) {
     return std::nullopt;
   }

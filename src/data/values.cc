@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <complex>
 
 #include "base/error.h"
 #include "base/spelling.h"
@@ -33,6 +34,13 @@ bool Store(double value, Tensor& tensor, int64_t index) {
   switch (tensor.dtype()) {
     case DataType::kFloat32:
       reinterpret_cast<float*>(tensor.bytes().data())[index] = static_cast<float>(value);
+      return true;
+    case DataType::kFloat16:
+      reinterpret_cast<uint16_t*>(tensor.bytes().data())[index] =
+          FloatToFloat16(static_cast<float>(value));
+      return true;
+    case DataType::kFloat64:
+      reinterpret_cast<double*>(tensor.bytes().data())[index] = value;
       return true;
     case DataType::kInt8:
       return StoreInteger<int8_t>(value, tensor, index);
@@ -79,8 +87,8 @@ enum class Meaning { kItself, kPixelForInt8, kRealToQuantize };
 
 Meaning Interpret(DataType given, const TensorInfo& input, bool normalized) {
   const DataType wanted = input.dtype;
-  if (wanted == DataType::kFloat32 || (given == wanted && !normalized)) return Meaning::kItself;
-  if (wanted == DataType::kFloat16 || wanted == DataType::kUnsupported) {
+  if (IsFloat(wanted) || (given == wanted && !normalized)) return Meaning::kItself;
+  if (wanted == DataType::kComplex64 || wanted == DataType::kUnsupported) {
     Fail("{} data cannot be converted for input {} of type {}", ToString(given), Quoted(input.name),
          ToString(wanted));
   }
@@ -89,7 +97,7 @@ Meaning Interpret(DataType given, const TensorInfo& input, bool normalized) {
   if (input.scale == 0 || wanted == DataType::kInt64 || wanted == DataType::kBool) {
     return Meaning::kItself;
   }
-  if (!normalized && !pixels && given != DataType::kFloat32 && given != DataType::kFloat16) {
+  if (!normalized && !pixels && !IsFloat(given)) {
     Fail(
         "{} data is ambiguous for the quantized input {}: use {} for stored values, uint8 for "
         "pixels or float32 for real values",
@@ -106,6 +114,10 @@ double NumberAt(const TensorView& tensor, int64_t index) {
       return Load<float>(tensor, index);
     case DataType::kFloat16:
       return Float16ToFloat(Load<uint16_t>(tensor, index));
+    case DataType::kFloat64:
+      return Load<double>(tensor, index);
+    case DataType::kComplex64:
+      return std::abs(Load<std::complex<float>>(tensor, index));
     case DataType::kInt8:
       return Load<int8_t>(tensor, index);
     case DataType::kUint8:

@@ -8,6 +8,10 @@
 
 namespace octavo::data {
 
+inline bool IsFloat(DataType type) {
+  return type == DataType::kFloat32 || type == DataType::kFloat16 || type == DataType::kFloat64;
+}
+
 // The stored element, whatever its type.
 double NumberAt(const TensorView& tensor, int64_t index);
 

@@ -37,6 +37,7 @@ ValueId Editor::AddLike(ValueId like, std::string name, const std::optional<Tens
   added.name = std::move(name);
   added.data.reset();
   added.is_state = false;
+  added.first_state.reset();
   if (as) added.type = {as->dtype, added.type.shape, as->quantization};
   return Add(std::move(added));
 }

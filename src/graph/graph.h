@@ -38,7 +38,7 @@ struct Value {
   TensorType type;
   // A constant's elements, aligned for their type.
   std::optional<SharedBytes> data;
-  // Starts at real zero, is changed in place by the node that reads it, and lasts between runs.
+  // Is changed in place by the node that reads it, and lasts between runs.
   bool is_state = false;
   // Even the number of axes is left open. `type.shape` is then a scalar's.
   bool open_rank = false;
@@ -47,6 +47,8 @@ struct Value {
   // What to describe, time or write where an open size must be a number. Nothing is learned from
   // it.
   Shape default_sizes;
+  // What state starts as, if not as real zeros.
+  std::optional<SharedBytes> first_state;
 
   bool is_constant() const { return data.has_value(); }
   bool is_open(int axis) const {

@@ -57,6 +57,11 @@ struct Module {
   // That of its file, or .tflite for a frozen graph.
   FileFormat format = FileFormat::kTflite;
   bool is_frozen_graph = false;
+  // How its file stored weights. Those that can be are written in that way again.
+  bool has_half_weights = false;
+  bool has_sparse_weights = false;
+  // Its file gives a vector scales along another axis than its own, which LiteRT refuses.
+  bool has_stray_scale_axis = false;
 };
 
 }  // namespace octavo

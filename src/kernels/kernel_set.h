@@ -16,6 +16,7 @@
 #include "kernels/staging.h"
 #include "kernels/training.h"
 #include "kernels/winograd.h"
+#include "kernels/recurrent.h"
 
 namespace octavo::kernels {
 
@@ -39,6 +40,7 @@ struct KernelSet {
   const PoolingKernels& pooling;
   const ResizeKernels& resize;
   const RangeKernels& ranges;
+  const RecurrentKernels& recurrent;
   const TrainingKernels& training;
 };
 

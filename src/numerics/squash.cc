@@ -3,19 +3,21 @@
 #include <gemmlowp/fixedpoint/fixedpoint.h>
 
 #include <array>
-#include <atomic>
+#include <vector>
 
 namespace octavo {
 namespace {
 
-// These take some fifty dependent operations, so each result is kept. Zero stands for unknown.
+// These take some fifty dependent operations, so all results are kept.
 template <int16_t (*kFunction)(int16_t)>
-int16_t Remembered(int16_t value) {
-  static std::array<std::atomic<int16_t>, 1 << 16> results;
-  std::atomic<int16_t>& kept = results[static_cast<uint16_t>(value)];
-  int16_t result = kept.load(std::memory_order_relaxed);
-  if (result == 0) kept.store(result = kFunction(value), std::memory_order_relaxed);
-  return result;
+const int16_t* TableOf() {
+  static const std::vector<int16_t> results = [] {
+    std::vector<int16_t> all;
+    for (int value = INT16_MIN; value <= INT16_MAX; ++value)
+      all.push_back(kFunction(static_cast<int16_t>(value)));
+    return all;
+  }();
+  return results.data() - INT16_MIN;
 }
 
 int16_t Logistic(int16_t value) {
@@ -29,13 +31,16 @@ int16_t Tanh(int16_t value) {
 
 }  // namespace
 
-int16_t FixedLogistic(int16_t value) { return Remembered<Logistic>(value); }
+const int16_t* FixedLogisticTable() { return TableOf<Logistic>(); }
 
-int16_t FixedTanh(int16_t value, int fraction_bits) {
-  static constexpr std::array kByIntegerBits = {
-      Remembered<Tanh<0>>, Remembered<Tanh<1>>, Remembered<Tanh<2>>, Remembered<Tanh<3>>,
-      Remembered<Tanh<4>>, Remembered<Tanh<5>>, Remembered<Tanh<6>>};
-  return kByIntegerBits.at(15 - fraction_bits)(value);
+const int16_t* FixedTanhTable(int fraction_bits) {
+  static constexpr std::array kByIntegerBits = {TableOf<Tanh<0>>, TableOf<Tanh<1>>, TableOf<Tanh<2>>,
+      TableOf<Tanh<3>>, TableOf<Tanh<4>>, TableOf<Tanh<5>>, TableOf<Tanh<6>>};
+  return kByIntegerBits.at(15 - fraction_bits)();
 }
+
+int16_t FixedLogistic(int16_t value) { return FixedLogisticTable()[value]; }
+
+int16_t FixedTanh(int16_t value, int fraction_bits) { return FixedTanhTable(fraction_bits)[value]; }
 
 }  // namespace octavo

@@ -19,7 +19,7 @@ bool IsPresentAndScaled(const TensorType* type) { return type != nullptr && IsSc
 bool GoesThroughFloats(const Node& node, FunctionRef<const TensorType*(size_t)> type_at) {
   const OpDef& op = *node.op;
   if (node.rounding != Rounding::kHalfEven || SumsProducts(node) || op.has(Trait::kReadsCodes) ||
-      op.reads_shapes_only || op.sizes_results) {
+      op.reads_shapes_only || op.sizes_results || op.storable_operands != 0) {
     return false;
   }
   const TensorType* first = nullptr;

@@ -46,6 +46,8 @@ struct OpDef {
   // Bit i is set if elements of operand i are only copied to the results. The last is for all
   // others.
   uint32_t moved_operands = 0;
+  // Bit i is set if operand i is weights that may be int8, while the rest stays float.
+  uint32_t storable_operands = 0;
   // Only the operands' shapes are read.
   bool reads_shapes_only = false;
   Family family = Family::kOther;

@@ -95,6 +95,8 @@ enum class Trait : uint8_t {
   kLooksUp,
   // Its window lies on the result, and not on the operand.
   kScatters,
+  // Its state carries a stream on: each run's input follows that of the run before.
+  kStreams,
   // The reference's time is in proportion to its tensors' sizes, where its family does not say so.
   kLinearTime,
 };

@@ -8,7 +8,7 @@ namespace octavo {
 
 std::string ToString(TypeSet types) {
   std::vector<std::string_view> names;
-  for (int code = 0; code < static_cast<int>(DataType::kUnsupported); ++code) {
+  for (int code = 0; code <= static_cast<int>(DataType::kComplex64); ++code) {
     const auto type = static_cast<DataType>(code);
     if (types.contains(type)) names.push_back(ToString(type));
   }

@@ -134,11 +134,25 @@ class GroupFuser : Editor {
       if (type(input).dtype == type(output).dtype) DropRelabelling(input, output);
       return IsFloat(input) && type(output).dtype == DataType::kInt32 && TakeRawSums(node);
     }
+    if (node.op->storable_operands != 0) TakeStoredWeights(node);
     if (node.op->reads_shapes_only || node.op->has(Trait::kRanks)) {
       if (HasOneScale(Stored(input))) node.inputs[0] = Stored(input);
       return false;
     }
     return OnlySelects(node) && (ReorderConstant(node) || MoveDequantizeDown(node));
+  }
+
+  void TakeStoredWeights(Node& node) const {
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      const ValueId stored = Stored(node.inputs[slot]);
+      if (stored == kAbsent || !HasOperand(node.op->storable_operands, slot)) continue;
+      const Quantization& scales = type(stored).quantization;
+      if (value(stored).is_constant() && type(stored).dtype == DataType::kInt8 &&
+          (!scales.per_channel() || scales.axis == 0) &&
+          std::ranges::all_of(scales.zero_points, [](int32_t zero) { return zero == 0; })) {
+        node.inputs[slot] = stored;
+      }
+    }
   }
 
   // For a CAST that only gives codes their scale. An input of the model takes that as its own.

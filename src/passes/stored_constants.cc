@@ -10,6 +10,7 @@
 #include "ops/evaluate.h"
 #include "ops/movement/movement.h"
 #include "ops/movement/strided_copy.h"
+#include "numerics/float16.h"
 
 namespace octavo {
 
@@ -58,6 +59,22 @@ Value WithSign(Value constant, DataType dtype) {
   std::vector<std::byte> bytes(codes.begin(), codes.end());
   for (std::byte& byte : bytes) byte ^= std::byte{0x80};
   constant.data = SharedBytes(std::move(bytes));
+  return constant;
+}
+
+bool FitsHalves(const Value& constant) {
+  // Fewer would not pay for the node that converts them.
+  constexpr int64_t kFewest = 256;
+  return constant.is_constant() && constant.type.dtype == DataType::kFloat32 &&
+         constant.type.shape.count() >= kFewest &&
+         std::ranges::all_of(constant.values<float>(), [](float x) { return Float16ToFloat(FloatToFloat16(x)) == x; });
+}
+
+Value InHalves(Value constant) {
+  std::vector<uint16_t> halves(constant.type.shape.count());
+  std::ranges::transform(constant.values<float>(), halves.begin(), FloatToFloat16);
+  constant.type.dtype = DataType::kFloat16;
+  constant.data = SharedBytes(std::move(halves));
   return constant;
 }
 

@@ -23,6 +23,10 @@ Value QuantizedConstant(const Value& constant, const TensorType& like);
 TensorType WithSign(TensorType type, DataType dtype);
 Value WithSign(Value constant, DataType dtype);
 
+// Whether it is a float32 constant of some size that float16 holds exactly, and its form in that.
+bool FitsHalves(const Value& constant);
+Value InHalves(Value constant);
+
 // The constant with its axes in this order. Its scales follow their axis.
 Value Transposed(const Value& constant, std::span<const int64_t> order);
 

@@ -66,6 +66,7 @@ class ConversionJob {
     if (IsAlreadyQuantized()) {
       FixShapes({});
       if (options_.io == IoType::kInteger) MakeIoInteger();
+      WarnOfWideLayers();
       return Result(original_);
     }
     if (!graph_) Start({});
@@ -98,6 +99,18 @@ class ConversionJob {
 
   void FixShapes(std::span<const TensorView> sample) {
     if (target_.needs_fixed_shapes) quantize::FixShapes(original_, sample, options_.run.max_memory);
+  }
+
+  void WarnOfWideLayers() {
+    const auto count = std::ranges::count_if(original_.nodes, [&](const Node& node) {
+      return SumsProducts(node) && node.has_input(0) &&
+             original_.values[node.inputs[0]].type.dtype == DataType::kInt16;
+    });
+    if (count == 0 || target_.allows_int16) return;
+    result_.warnings.push_back(
+        Format("{} layer(s) keep their int16, which the {} target runs slowly. For a file without "
+               "those, give the float model and the target to {}",
+               count, ToString(target_.id), OperationName("quantize")));
   }
 
   void MakeIoInteger() {

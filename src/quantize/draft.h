@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <algorithm>
 
 #include "graph/graph.h"
 #include "octavo/quantize.h"
@@ -51,6 +52,11 @@ struct Draft {
     return std::span(samples).first(samples.size() - held_out);
   }
   std::span<const Sample> held_out_samples() const { return std::span(samples).last(held_out); }
+  // These may show a rare failure that the held-out ones lack.
+  std::span<const Sample> checking_samples() const {
+    constexpr size_t kMost = 64;
+    return fitting_samples().first(std::min(fitting_samples().size(), kMost));
+  }
   std::span<const Sample> judging_samples() const {
     return held_out > 0 ? held_out_samples() : samples;
   }

@@ -19,6 +19,7 @@ namespace octavo::quantize {
 namespace {
 
 constexpr size_t kSamplesPerHeldOut = 4;
+constexpr size_t kAmpleSamples = 24;
 
 // All of a draft but its samples.
 void SetGraph(Draft& draft, Graph graph, std::vector<NodePrecision> precisions,
@@ -240,6 +241,11 @@ Draft MakeDraft(Graph graph, Statistics&& statistics, const Recipe& recipe) {
   Draft draft = PlainDraft(std::move(graph), extremes, recipe);
   for (auto& [hash, sample] : statistics.kept) draft.samples.push_back(std::move(sample));
   draft.held_out = draft.samples.size() / kSamplesPerHeldOut;
+  if (statistics.cutoff != Statistics().cutoff && draft.samples.size() < kAmpleSamples) {
+    draft.warnings.push_back(
+        Format("all {} samples gave ranges, but {} has room to tune and judge on only {}",
+               statistics.samples(), OptionName("max_memory"), draft.samples.size()));
+  }
   if (CanRefine(draft, recipe)) {
     Refiner(draft, extremes, statistics.samples(), recipe).Run();
   } else if (Goal(recipe).raises) {

@@ -17,6 +17,8 @@
 #include "quantize/plan/selections.h"
 #include "quantize/targets/shipping.h"
 #include "quantize/verdict.h"
+#include "quantize/streams.h"
+#include "quantize/file_size.h"
 
 namespace octavo {
 namespace {
@@ -35,8 +37,8 @@ std::vector<std::string> PlanWarnings(const Module& module, const PostTraining& 
   bool any_integer = !work.bodies.graphs.empty();
   for (size_t index = 0; index < draft.graph.nodes.size(); ++index) {
     const Node& node = draft.graph.nodes[index];
+    any_integer = any_integer || plan.is_integer(index) || plan.stored_weights[index];
     if (!plan.is_integer(index)) continue;
-    any_integer = true;
     if (node.op->scales == ScaleRule::kWeighted && plan.precisions[index].four_bit &&
         !plan.four_bit[index]) {
       warnings.push_back(Describe(draft.graph, node) + " has no int4 form, and keeps int8 weights");
@@ -67,21 +69,33 @@ void RequireOutputRanges(const Graph& graph, const Calibrated& calibrated) {
   }
 }
 
+Graph FinalGraph(const Module& module, const PostTraining& work, std::span<const ValueId> outputs) {
+  Graph graph = quantize::WithBodies(quantize::IntegerGraph(work.draft, outputs), work.bodies);
+  if (module.has_half_weights) quantize::RoundToHalves(graph);
+  return graph;
+}
+
 }  // namespace
 
-Calibrated Calibrate(const Model& model, SampleStream& samples, const Recipe& recipe) {
+Calibrated Calibrate(const Model& model, SampleStream& samples, const Recipe& recipe,
+ SampleOrder order) {
   if (recipe.weights == WeightType::kInt4 && recipe.activations == ActivationType::kUint8) {
     Fail("int4 weights need int8 or int16 activations: uint8 layers take only uint8 weights");
   }
   const quantize::Goal checked(recipe);
-  const Module& module = ModelAccess::Unwrap(model);
-  InContext(module.source, [&] { quantize::RequireQuantizable(module.graphs[0]); });
+  InContext(ModelAccess::Unwrap(model).source,
+            [&] { quantize::RequireQuantizable(ModelAccess::Unwrap(model).graphs[0]); });
+  std::optional<quantize::StateCarrier> carrier;
+  if (order == SampleOrder::kStream) carrier.emplace(model, recipe.run);
+  const Model exposed = carrier ? quantize::WithVariablesExposed(model) : model;
+  const Module& module = ModelAccess::Unwrap(exposed);
 
   const quantize::TargetDescription& target = quantize::DescriptionOf(recipe.target);
   Calibrated calibrated;
   Graph& graph = calibrated.graph;
   std::optional<quantize::Calibrator> calibrator;
   FeedSamples(model, samples, recipe.progress, [&](std::span<const TensorView> sample) {
+    if (carrier) sample = carrier->Complete(sample);
     // Operators can only be checked once every size is known.
     if (!calibrator) {
       graph = quantize::PrepareFor(target, module.graphs[0], sample, recipe.run.max_memory);
@@ -123,10 +137,8 @@ PostTraining ToDraft(const Model& model, Calibrated calibrated, const Recipe& re
 
 QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
   Module module = ModelAccess::Unwrap(model);
-  module.graphs[0] = InContext(module.source, [&] {
-    return quantize::WithBodies(quantize::IntegerGraph(work.draft, module.graphs[0].outputs),
-                                work.bodies);
-  });
+  module.graphs[0] =
+      InContext(module.source, [&] { return FinalGraph(module, work, module.graphs[0].outputs); });
   module.as_written.reset();
   module.target = work.draft.plan.target->id;
   std::vector<std::string> warnings = PlanWarnings(module, work);
@@ -138,17 +150,21 @@ QuantizeResult ToQuantizeResult(const Model& model, const PostTraining& work) {
 }
 
 QuantizeResult FinishQuantizing(const Model& model, Calibrated calibrated, const Recipe& recipe) {
-  PostTraining work = ToDraft(model, std::move(calibrated), recipe);
+  const Model exposed = quantize::WithVariablesExposed(model);
+  const Module& source = ModelAccess::Unwrap(exposed);
+  PostTraining work = ToDraft(exposed, std::move(calibrated), recipe);
   std::vector<std::string> misses;
-  const Verdict verdict = InContext(ModelAccess::Unwrap(model).source, [&] {
+  const Verdict verdict = InContext(source.source, [&] {
     work.bodies = quantize::QuantizeBodies(work.draft, recipe);
-    return quantize::PassVerdict(
-        work.draft, quantize::WithBodies(quantize::IntegerGraph(work.draft), work.bodies), recipe,
-        misses);
+    return quantize::PassVerdict(work.draft, FinalGraph(source, work, {}), recipe, misses);
   });
-  QuantizeResult result = ToQuantizeResult(model, work);
-  result.model = WithIoLayout(result.model, recipe.io_layout);
+  QuantizeResult result = ToQuantizeResult(exposed, work);
+  result.model = WithIoLayout(quantize::WithVariablesHidden(result.model, model), recipe.io_layout);
   FinishFor(recipe.target, result);
+  if (const auto growth = quantize::DescribeGrowth(source, ModelAccess::Unwrap(result.model),
+                                                   recipe.format.value_or(source.format))) {
+    result.warnings.push_back(*growth);
+  }
   std::ranges::move(misses, std::back_inserter(result.warnings));
   result.verdict = verdict;
   std::ranges::copy(work.bodies.raised, std::back_inserter(result.verdict.raised));

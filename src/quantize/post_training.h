@@ -27,7 +27,11 @@ struct PostTraining {
   quantize::IntegerBodies bodies;
 };
 
-Calibrated Calibrate(const Model& model, SampleStream& samples, const quantize::Recipe& recipe);
+// In a stream, each sample has the state that those before it left: see streams.h.
+enum class SampleOrder { kStream, kAny };
+
+Calibrated Calibrate(const Model& model, SampleStream& samples, const quantize::Recipe& recipe,
+                     SampleOrder order = SampleOrder::kStream);
 // The same from statistics that were gathered earlier.
 Calibrated RecallCalibration(const Model& model, const quantize::Recordings& recordings,
                              const quantize::Recipe& recipe);

@@ -5,6 +5,7 @@
 #include "model/source_hash.h"
 #include "quantize/calibrate/calibrator.h"
 #include "quantize/post_training.h"
+#include "quantize/streams.h"
 
 namespace octavo {
 namespace {
@@ -58,7 +59,7 @@ Calibrated RecallCalibration(const Model& model, const quantize::Recordings& rec
   }
   // Running the kept samples checks them against the model, and prepares its graph.
   KeptSamples kept(joined);
-  Calibrated calibrated = Calibrate(model, kept, recipe);
+  Calibrated calibrated = Calibrate(quantize::WithVariablesExposed(model), kept, recipe, SampleOrder::kAny);
   joined = {};
   const bool same_model = InContext(ModelAccess::Unwrap(model).source, [&] {
     return RecallExtremes(recordings, SourceHash(model), recipe.run, calibrated);

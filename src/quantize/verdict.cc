@@ -1,6 +1,7 @@
 #include "quantize/verdict.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/spelling.h"
@@ -8,9 +9,12 @@
 #include "quantize/ladder/costs.h"
 #include "quantize/ladder/goal.h"
 #include "quantize/measure/examination.h"
+#include "quantize/targets/integer_form.h"
 
 namespace octavo::quantize {
 namespace {
+
+constexpr double kWorthwhileSpeedup = 1.1;
 
 // For example: 0, 4-21
 std::string DescribeChannels(const std::vector<int64_t>& channels) {
@@ -48,7 +52,7 @@ std::string CauseAndCure(const Verdict& verdict, const Recipe& recipe) {
                                 ? OptionName("target", std::string(ToString(recipe.target)))
                             : recipe.per_tensor             ? OptionName("per_tensor")
                             : recipe.io == IoType::kInteger ? OptionName("io", "quantized")
-                                                            : OptionName("activations");
+                                                            : OptionName("activations", std::string(ToString(ToDataType(recipe.activations))));
   return Format("{} fixes the layers' precision; leave it out, or {}", cause, raise);
 }
 
@@ -57,12 +61,22 @@ std::string CauseAndCure(const Verdict& verdict, const Recipe& recipe) {
 Verdict PassVerdict(const Draft& draft, const Graph& integer, const Recipe& recipe,
                     std::vector<std::string>& warnings) {
   const Goal goal(recipe);
-  const Examination examination(draft.graph, draft.judging_samples(), recipe.run);
-  const Fidelity fidelity = examination.Grade(integer).fidelity;
+  const auto grade = [&](std::span<const Sample> samples) {
+    const Examination examination(draft.graph, samples, recipe.run);
+    return std::pair(examination.Grade(integer).fidelity, examination.samples());
+  };
+  auto judged = grade(draft.judging_samples());
+  bool held_out = draft.held_out > 0;
+  if (held_out && goal.IsMet(judged.first)) {
+    auto checked = grade(draft.checking_samples());
+    held_out = goal.IsMet(checked.first);
+    if (!held_out) judged = std::move(checked);
+  }
+  const auto& [fidelity, samples] = judged;
   const OutputPart worst = fidelity.worst();
   const Costs costs(draft, recipe.run.max_memory);
-  Verdict verdict{.samples = examination.samples(),
-                  .held_out = draft.held_out > 0,
+  Verdict verdict{.samples = samples,
+                  .held_out = held_out,
                   .sqnr_db = worst.energy.sqnr_db(),
                   .agreement = fidelity.agreement(),
                   .floor_db = goal.floor,
@@ -72,6 +86,12 @@ Verdict PassVerdict(const Draft& draft, const Graph& integer, const Recipe& reci
   if (!draft.graph.outputs.empty())
     verdict.output = draft.graph.values[draft.graph.outputs[worst.output]].name;
   if (!worst.channels.empty()) verdict.group = {worst.axis, worst.channels};
+  if (verdict.expected_speedup < kWorthwhileSpeedup && !verdict.raised.empty()) {
+    warnings.push_back(
+        Format("with {} layer(s) raised to reach {:g} dB, the result will be little faster than "
+               "float, or slower. A lower {} keeps more of them in int8",
+               verdict.raised.size(), goal.floor, OptionName("min_sqnr")));
+  }
   if (verdict.met) return verdict;
 
   const std::string miss =

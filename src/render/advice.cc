@@ -174,11 +174,11 @@ class Adviser {
   }
 
   // Keeps what an earlier round has gained. Past a few layers, --min-sqnr is the way to do that.
-  std::string RaisedAlready() const {
+  std::string RaisedAlready(const std::map<int64_t, std::string_view>& except = {}) const {
     std::string text;
     if (raised_ > kMostLayersKeptRaised) return text;
     for (const LayerComparison& layer : layers_) {
-      if (IsRaised(layer)) text += PrecisionOption(layer, PrecisionOf(layer));
+      if (IsRaised(layer) && !except.contains(&layer - layers_.data())) text += PrecisionOption(layer, PrecisionOf(layer));
     }
     return text;
   }
@@ -256,7 +256,7 @@ class Adviser {
                 ? Format("One layer causes {:.0f}% of the noise. Give it more bits.", 100 * harm)
                 : Format("{} layers cause {:.0f}% of the noise. Give them more bits.", count,
                          100 * harm),
-            RaisedAlready() + options);
+            RaisedAlready(raised) + options);
   }
 
   const Findings& findings_;

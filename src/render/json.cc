@@ -156,7 +156,7 @@ Json SuggestionJson(const report::Suggestion& suggestion) {
 }
 
 Json FindingJson(const TargetFinding& finding) {
-  constexpr std::array kKinds = {"refused", "inexact", "float", "slow"};
+  constexpr std::array kKinds = {"refused", "inexact", "float", "slow", "unchecked"};
   return {{"kind", kKinds.at(static_cast<size_t>(finding.kind))},
           {"name", NameOrNull(finding.name)},
           {"op", NameOrNull(finding.op)},

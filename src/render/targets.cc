@@ -53,7 +53,7 @@ std::string ToText(const TargetReport& report) {
     text += Section("On a microcontroller", needs, "<<");
   }
   constexpr std::array kTitles = {"Does not load", "Gives other results than Octavo",
-                                  "Computes in float", "Runs on slow kernels"};
+                                  "Computes in float", "Runs on slow kernels", "Not checked"};
   for (size_t kind = 0; kind < kTitles.size(); ++kind) {
     text += Section(Format("{} with the {} target", kTitles[kind], target),
                     FindingRows(report, static_cast<TargetFinding::Kind>(kind)), "><<");

@@ -48,8 +48,11 @@ Execution::Execution(const Program& program, Resources& resources)
 }
 
 void Execution::ResetState() {
-  for (const auto& [id, buffer] : state_)
-    ops::FillWithZero({&graph_.values[id].type, buffer.data()});
+  for (const auto& [id, buffer] : state_) {
+    const Value& value = graph_.values[id];
+    ops::FillWithZero({&value.type, buffer.data()});
+    if (value.first_state) std::ranges::copy(value.first_state->span(), buffer.data());
+  }
   for (const std::unique_ptr<Task>& task : tasks_) {
     if (task) task->ResetState();
   }

@@ -189,7 +189,7 @@ class FinetuneRun {
     CalibrationItems items(data_);
     const quantize::Recipe asked(options_.quantize);
     const quantize::Recipe recipe = version < 3 ? asked.ForEarlyCheckpoint() : asked.ForTraining();
-    Calibrated calibrated = Calibrate(model_, items, recipe);
+    Calibrated calibrated = Calibrate(model_, items, recipe, SampleOrder::kAny);
     if (version == 1) KeepAsVersion1(data_, calibrated.statistics);
     return ToDraft(model_, std::move(calibrated), recipe);
   }

@@ -10,6 +10,7 @@
 #include "base/spelling.h"
 #include "gradients/operation.h"
 #include "quantize/plan/encoding.h"
+#include "passes/recurrent.h"
 
 namespace octavo::train {
 namespace {
@@ -117,6 +118,7 @@ Engine Trainer::MakeEngine(const Simulation& simulation, int64_t shard_items) co
     Fail("no layer with weights can be quantized, so there is nothing to train");
   Graph graph = simulation.graph();
   graph.outputs = objective_.outputs();
+  SpellOutLstms(graph, LstmState::kFresh);
   const std::vector<Tensor> example = MakeShardTensors(data_.file.form(), shard_items);
   return {graph, TrainableValues(simulation), quantize::ViewsOfSample(example),
           options_.quantize.run};

@@ -68,7 +68,7 @@ def test_agreement(tmp_path):
     data = ["--data", FASHION / "calibration_images.npy", "--samples", 24, "--effort", "fast"]
     words = ["quantize", FASHION / "model.tflite", *data, "-o", tmp_path / "q.tflite"]
     text = call(*words, "--weights", "int4", "--min-agreement", "100%").stdout
-    assert "The target is met" in text
+    assert " is met on " in text
     assert text.count("100.00%") == 2
     assert "100 percent" in failure(*words, "--min-agreement", 101, status=2)
     with pytest.raises(octavo.Error, match="class scores"):

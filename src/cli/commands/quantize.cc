@@ -39,10 +39,6 @@ void AddFindingsOfFile(summary::Quantization& report) {
   for (const std::string& warning : report.comparison.warnings) {
     if (std::ranges::count(report.warnings, warning) == 0) report.warnings.push_back(warning);
   }
-  if (report.quantized_bytes > report.float_bytes) {
-    report.warnings.emplace_back(
-        "the result is larger than its source, whose weights are too few to pay for the scales");
-  }
 }
 
 // "99", "99%" or "0.99".
@@ -94,7 +90,7 @@ void QuantizeCommand(const QuantizeArguments& arguments) {
   Report(report, arguments);
   PrintWarnings(report.warnings);
   if (report.has_own_target && !report.verdict.met) {
-    Fail("{} is written, but misses the target", report.path);
+    Fail("{} is written, but misses the goal", report.path);
   }
 }
 

@@ -11,7 +11,7 @@ namespace octavo::report {
 namespace {
 
 Tensor MakeInput(const TensorInfo& input, const Shape& shape, uint32_t seed, int integer) {
-  if (input.dtype == DataType::kFloat16 || input.dtype == DataType::kUnsupported) {
+  if (input.dtype == DataType::kComplex64 || input.dtype == DataType::kUnsupported) {
     return {input.dtype, shape};
   }
   Tensor reals(DataType::kFloat32, shape);
@@ -22,7 +22,7 @@ Tensor MakeInput(const TensorInfo& input, const Shape& shape, uint32_t seed, int
   for (float& value : reals.values<float>()) {
     seed = seed * 1664525 + 1013904223;
     const auto step = static_cast<float>((seed >> 25) + 1);
-    value = input.dtype == DataType::kFloat32 ? step / 128
+    value = data::IsFloat(input.dtype) ? step / 128
             : input.scale != 0                ? step * input.scale
                                               : static_cast<float>(integer);
   }

@@ -27,7 +27,7 @@ struct NodeField {
 };
 struct AttributeField {
   static constexpr uint32_t kName = 1, kFloat = 2, kInteger = 3, kText = 4, kTensor = 5, kGraph = 6,
-                            kFloats = 7, kIntegers = 8, kKind = 20, kReference = 21;
+                            kFloats = 7, kIntegers = 8, kTexts = 9, kKind = 20, kReference = 21;
 };
 struct TensorField {
   static constexpr uint32_t kSize = 1, kType = 2, kFloats = 4, kInt32s = 5, kInt64s = 7, kName = 8,
@@ -52,7 +52,8 @@ enum class AttributeKind : uint8_t {
   kTensor,
   kGraph,
   kFloats,
-  kIntegers
+  kIntegers,
+  kTexts
 };
 
 enum class ElementType : uint8_t {

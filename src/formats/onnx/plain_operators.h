@@ -26,6 +26,9 @@ inline constexpr auto kPlainOperators = std::to_array<PlainOperator>({
     // clang-format off
     {"Acos", "ACOS"},
     {"And", "LOGICAL_AND"},
+    {"BitwiseAnd", "BITWISE_AND", 18},
+    {"BitwiseOr", "BITWISE_OR", 18},
+    {"BitwiseXor", "BITWISE_XOR", 18},
     {"Ceil", "CEIL"},
     {"Cos", "COS"},
     {"Erf", "ERF"},

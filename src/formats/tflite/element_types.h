@@ -8,6 +8,7 @@
 namespace octavo::tflite {
 
 // Signed four-bit values, two to a byte with the low half first.
+inline constexpr uint8_t kResourceCode = 13;
 inline constexpr uint8_t kInt4Code = 17;
 
 struct ElementType {

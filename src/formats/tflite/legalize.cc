@@ -39,6 +39,7 @@
 #include "passes/rewriter.h"
 #include "passes/stored_constants.h"
 #include "passes/transposes.h"
+#include "formats/tflite/legalize_recurrence.h"
 
 namespace octavo::tflite {
 namespace {
@@ -425,6 +426,7 @@ void LegalizeGraph(Graph& graph) {
 }
 
 void LegalizeWithBodies(Graph& graph) {
+  SpellOutRecurrences(graph);
   LegalizeGraph(graph);
   ChooseDefaultChannels(graph);
   for (const Node& node : graph.nodes) RequireFewAxes(graph, node);

@@ -7,6 +7,7 @@
 #include "formats/tflite/writer.h"
 #include "ops/control/flow.h"
 #include "ops/table.h"
+#include "ops/recurrent/recurrence.h"
 
 namespace octavo::tflite {
 namespace {
@@ -88,7 +89,7 @@ int LowestVersion(const Mapping& mapping, const NodeView& view) {
 }
 
 bool HasOperator(const OpDef& op) {
-  return FindMapping(op.name) != nullptr || IsSpelledOut(op) || &op == &ops::kLoop;
+  return FindMapping(op.name) != nullptr || IsSpelledOut(op) || &op == &ops::kLoop || &op == &ops::kRecurrence;
 }
 
 bool LiteRtHasKernel(const OpDef& op, DataType activations) {

@@ -45,6 +45,9 @@ struct Mapping {
   // The types of activations with which LiteRT takes int4 weights.
   TypeSet int4_weights_with;
 
+  // Some of its tensors are handles of variables.
+  bool takes_resources = false;
+
   // Which operand each of the file's inputs is, if their orders differ.
   std::span<const size_t> operand_order;
 };

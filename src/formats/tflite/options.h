@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <span>
 
 #include "graph/graph.h"
 #include "ops/elementwise/activation.h"
@@ -48,6 +49,7 @@ class Options {
   void Field(int id, ops::Padding& value);
   // An enumeration, by its code.
   void Field(int id, uint8_t& code) { Byte(id, code, 0); }
+  virtual void Text(int id, std::string& text) = 0;
 
   // A field that repeats what the node's tensors say. It is written, and reading ignores it.
   template <class T>
@@ -59,6 +61,8 @@ class Options {
   virtual void Custom(const char* name, bool& value) = 0;
   virtual void Custom(const char* name, int64_t& value) = 0;
   virtual void Custom(const char* name, float& value) = 0;
+  // MediaPipe's are the bytes of a C struct instead, which starts with these.
+  virtual void Struct(std::span<int32_t> fields) = 0;
 
   // The types of an operator's inner steps.
   virtual void Intermediates(std::vector<TensorType>& types) = 0;
@@ -83,6 +87,7 @@ enum class OptionsTable : uint8_t {
   kConv2D = 1,
   kDepthwiseConv2D = 2,
   kPool2D = 5,
+  kSvdf = 6,
   kFullyConnected = 8,
   kSoftmax = 9,
   kConcatenation = 10,
@@ -120,6 +125,7 @@ enum class OptionsTable : uint8_t {
   kBatchMatMul = 101,
   kCumsum = 102,
   kCallOnce = 103,
+  kVarHandle = 111,
   kGelu = 116,
 };
 

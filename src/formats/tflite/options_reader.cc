@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <optional>
+#include <cstring>
 
 #include "base/error.h"
 #include "graph/validate.h"
@@ -34,6 +35,20 @@ class OptionsReader final : public Options {
 
   void Custom(const char* name, float& value) override {
     if (const auto number = CustomNumber(name)) value = static_cast<float>(*number);
+  }
+
+  void Text(int id, std::string& text) override {
+    if (table_ == nullptr) return;
+    Source::Require(table_->VerifyOffset(source_.verifier(), flatbuffers::FieldIndexToOffset(id)));
+    const auto* stored = table_->GetPointer<const flatbuffers::String*>(flatbuffers::FieldIndexToOffset(id));
+    Source::Require(source_.verifier().VerifyString(stored));
+    text = source_.Copy(stored);
+  }
+
+  void Struct(std::span<int32_t> fields) override {
+    const SharedBytes bytes = CustomBytes();
+    if (bytes.size() < fields.size_bytes()) Fail("its custom options are missing or damaged");
+    std::memcpy(fields.data(), bytes.data(), fields.size_bytes());
   }
 
   void Intermediates(std::vector<TensorType>& types) override {
@@ -69,10 +84,13 @@ class OptionsReader final : public Options {
     return table_->GetField<T>(flatbuffers::FieldIndexToOffset(id), fallback);
   }
 
+  SharedBytes CustomBytes() const {
+    return source_.Bytes(stored_.custom_options(), stored_.custom_options_offset(), stored_.custom_options_size());
+  }
+
   // Custom options are a FlexBuffers map.
   std::optional<double> CustomNumber(const char* name) {
-    const SharedBytes bytes = source_.Bytes(
-        stored_.custom_options(), stored_.custom_options_offset(), stored_.custom_options_size());
+    const SharedBytes bytes = CustomBytes();
     source_.Charge(bytes.size());
     const auto* start = reinterpret_cast<const uint8_t*>(bytes.data());
     // The copy is aligned, and its final zero ends any key that the file leaves open.

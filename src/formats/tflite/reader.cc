@@ -16,6 +16,10 @@
 #include "formats/tflite/tensor_reader.h"
 #include "graph/validate.h"
 #include "ops/unsupported.h"
+#include "formats/tflite/storage_operators.h"
+#include "formats/tflite/variables.h"
+#include "ops/control/flow.h"
+#include "formats/tflite/element_types.h"
 
 namespace octavo::tflite {
 namespace {
@@ -50,11 +54,12 @@ Kind ReadKind(const wire::NodeKind& stored, Source& source) {
 }
 
 std::string WhyTensorsAreUnsupported(const wire::Graph& stored, const Graph& graph,
-                                     const Node& node) {
+                                     const Node& node, bool takes_resources) {
   for (const std::vector<ValueId>* ids : {&node.inputs, &node.outputs}) {
     for (const ValueId id : *ids) {
       if (static_cast<size_t>(id) < graph.values.size() &&
-          graph.values[id].type.dtype == DataType::kUnsupported) {
+          graph.values[id].type.dtype == DataType::kUnsupported &&
+          !(takes_resources && stored.tensors()->Get(id)->element_type() == kResourceCode)) {
         return WhyUnsupported(*stored.tensors()->Get(id));
       }
     }
@@ -98,10 +103,11 @@ class Reader {
  public:
   explicit Reader(const SharedBytes& file) : source_(file), tensors_(source_) {}
 
-  Module Read() {
+  Module Read() && {
     const wire::File& file = source_.root();
     CheckLimits();
-    Module module{.description = source_.Copy(file.description())};
+    Module& module = module_;
+    module.description = source_.Copy(file.description());
     ForEach(file.kinds(), [&](const auto& kind) { kinds_.push_back(ReadKind(kind, source_)); });
     ForEach(file.graphs(), [&](const wire::Graph& graph) {
       const size_t index = module.graphs.size();
@@ -119,7 +125,8 @@ class Reader {
                                    return source_.Blob(entry.index()).Extracted();
                                  })});
     });
-    return module;
+    module.has_stray_scale_axis = tensors_.has_stray_axis();
+    return std::move(module);
   }
 
  private:
@@ -157,7 +164,9 @@ class Reader {
         return Format("tensor {} {}", graph.values.size(),
                       Quoted(flatbuffers::GetString(tensor.name())));
       };
-      graph.Add(InContext(name, [&] { return tensors_.Read(tensor); }));
+      const Value& value = graph.values[graph.Add(InContext(name, [&] { return tensors_.Read(tensor); }))];
+      module_.has_sparse_weights |= tensor.sparsity() != nullptr;
+      module_.has_half_weights |= value.is_constant() && value.type.dtype == DataType::kFloat16;
     });
     // The caller's data takes the place of any that the file holds for an input.
     for (const ValueId id : graph.inputs) {
@@ -170,6 +179,7 @@ class Reader {
       if (value.is_constant() || value.is_state) value.type.shape = value.default_sizes;
     }
     MarkOpenRanks(stored, graph);
+    ResolveStorageOperators(graph);
     return graph;
   }
 
@@ -187,7 +197,7 @@ class Reader {
     std::string lack(kind.detail);
     if (kind.mapping != nullptr) {
       node.inputs = ToOperandOrder(*kind.mapping, std::move(node.inputs));
-      lack = WhyTensorsAreUnsupported(stored_graph, graph, node);
+      lack = WhyTensorsAreUnsupported(stored_graph, graph, node, kind.mapping->takes_resources);
       if (lack.empty()) {
         lack = InContext(
             [&] { return Describe(graph, node); },
@@ -213,6 +223,7 @@ class Reader {
   Source source_;
   TensorReader tensors_;
   std::vector<Kind> kinds_;
+  Module module_;
 };
 
 }  // namespace
@@ -223,7 +234,13 @@ bool HasIdentifier(std::span<const std::byte> file) {
 
 Module Read(const SharedBytes& file) {
   Module module = Reader(file).Read();
+  const bool had_initializers = ResolveVariables(module);
   LinkSubgraphs(module);
+  for (Graph& graph : module.graphs) {
+    std::erase_if(graph.nodes, [&](const Node& node) {
+      return had_initializers && node.op == &ops::kCallOnce && node.bodies[0]->nodes.empty();
+    });
+  }
   module.associated_files = FindAppendedZip(file).Extracted();
   return module;
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "formats/tflite/element_types.h"
 #include "ops/type_set.h"
+#include "formats/tflite/sparse.h"
 
 namespace octavo::tflite {
 namespace {
@@ -34,7 +35,8 @@ SharedBytes NormalizeBools(const SharedBytes& stored) {
 std::string WhyUnsupported(const wire::Tensor& tensor) {
   const ElementType type = ElementTypeOf(tensor.element_type());
   if (type.dtype == DataType::kUnsupported) return Format("{} tensors", type.name);
-  if (tensor.sparsity() != nullptr) return "sparse tensors";
+  if (tensor.sparsity() != nullptr && (tensor.element_type() == kInt4Code || type.dtype == DataType::kBool))
+    return Format("sparse {} tensors", type.name);
   if (tensor.external_blob() != 0) return "tensors stored in another file";
   if (tensor.scaling() != nullptr && tensor.scaling()->scheme() != 0) {
     return "blockwise or custom quantization";
@@ -56,9 +58,11 @@ Value TensorReader::Read(const wire::Tensor& tensor) {
   if (tensor.scaling() != nullptr && (kQuantized | kIndices).contains(value.type.dtype)) {
     ReadScaling(*tensor.scaling(), value.type);
   }
-  if (blob.size() > 0) {
-    value.data =
-        ReadData(tensor, blob, {value.type.dtype, value.default_sizes, value.type.quantization});
+  const TensorType stored{value.type.dtype, value.default_sizes, value.type.quantization};
+  if (tensor.sparsity() != nullptr) {
+    value.data = Densified(*tensor.sparsity(), blob, stored, source_);
+  } else if (blob.size() > 0) {
+    value.data = ReadData(tensor, blob, stored);
   }
   return value;
 }
@@ -95,6 +99,7 @@ void TensorReader::ReadScaling(const wire::Scaling& scaling, TensorType& type) {
   }
   // Some published models give a bias the channel axis of its weights.
   if (quantization.per_channel() && type.shape.rank() > 1) quantization.axis = scaling.axis();
+  has_stray_axis_ |= quantization.per_channel() && quantization.axis != scaling.axis();
 }
 
 SharedBytes TensorReader::ReadData(const wire::Tensor& tensor, const SharedBytes& blob,

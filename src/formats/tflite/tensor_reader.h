@@ -18,6 +18,8 @@ class TensorReader {
   explicit TensorReader(Source& source) : source_(source) {}
 
   Value Read(const wire::Tensor& tensor);
+  // As in Module.
+  bool has_stray_axis() const { return has_stray_axis_; }
 
  private:
   void ReadShape(const wire::Tensor& tensor, Value& value);
@@ -25,6 +27,7 @@ class TensorReader {
   SharedBytes ReadData(const wire::Tensor& tensor, const SharedBytes& blob, const TensorType& type);
 
   Source& source_;
+  bool has_stray_axis_ = false;
   // By blob and element type, so that tensors which share a blob share its copy too.
   std::map<std::pair<uint32_t, uint8_t>, SharedBytes> decoded_;
 };

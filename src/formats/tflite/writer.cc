@@ -6,6 +6,7 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <set>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -19,6 +20,9 @@
 #include "formats/tflite/subgraphs.h"
 #include "numerics/four_bit.h"
 #include "ops/unsupported.h"
+#include "formats/tflite/sparse.h"
+#include "formats/tflite/storage_operators.h"
+#include "formats/tflite/variables.h"
 
 namespace octavo::tflite {
 namespace {
@@ -74,9 +78,13 @@ class Writer {
  private:
   Offset<wire::Graph> WriteGraph(const Graph& graph) {
     numbers_.push_back(NumberUsedValues(graph));
+    std::set<size_t> sparse;
+    for (const Node& node : graph.nodes) {
+      if (node.op == &kDensify) sparse.insert(node.inputs[0]);
+    }
     Tables<wire::Tensor> tensors;
     for (size_t id = 0; id < graph.values.size(); ++id) {
-      if (numbers_.back()[id] != kAbsent) tensors.push_back(WriteTensor(graph.values[id]));
+      if (numbers_.back()[id] != kAbsent) tensors.push_back(WriteTensor(graph.values[id], sparse.contains(id)));
     }
     Tables<wire::Node> nodes;
     for (const Node& node : graph.nodes) {
@@ -91,13 +99,17 @@ class Writer {
                                    graph.name.c_str());
   }
 
-  Offset<wire::Tensor> WriteTensor(const Value& value) {
+  Offset<wire::Tensor> WriteTensor(const Value& value, bool is_sparse = false) {
     const TensorType& type = value.type;
-    if (type.dtype == DataType::kUnsupported) {
+    const bool is_handle = type.dtype == DataType::kUnsupported && value.is_state;
+    if (type.dtype == DataType::kUnsupported && !is_handle) {
       Fail("tensor {} has an unsupported type", Quoted(value.name));
     }
     const bool four_bit = type.quantization.four_bit;
-    const uint32_t blob = value.data ? AddBlob(*value.data, four_bit) : 0;
+    const SparseConstant sparse = is_sparse ? WriteSparse(value, builder_) : SparseConstant();
+    const uint32_t blob = is_sparse    ? AddBlob(listed_.emplace_back(sparse.listed), false)
+                          : value.data ? AddBlob(*value.data, four_bit)
+                                       : 0;
     const auto name = builder_.CreateString(value.name);
     const auto scaling = WriteScaling(type.quantization);
     const auto write = [&](const Shape& shape) {
@@ -105,16 +117,21 @@ class Writer {
     };
     const auto default_sizes = write(value.DefaultShape());
     const auto open_sizes = value.open_rank || value.has_fixed_shape() ? 0 : write(type.shape);
-    return wire::CreateTensor(builder_, default_sizes, four_bit ? kInt4Code : CodeOf(type.dtype),
-                              blob, name, scaling, value.is_state, 0, open_sizes, !value.open_rank);
+    const uint8_t code = is_handle ? kResourceCode : four_bit ? kInt4Code : CodeOf(type.dtype);
+    return wire::CreateTensor(builder_, default_sizes, code, blob, name, scaling,
+                              value.is_state && !is_handle, sparse.sparsity, open_sizes, !value.open_rank);
   }
 
   Offset<wire::Scaling> WriteScaling(const Quantization& quantization) {
     if (quantization.empty()) return 0;
-    const std::vector<int64_t> zero_points(quantization.zero_points.begin(),
-                                           quantization.zero_points.end());
-    return wire::CreateScalingDirect(builder_, &quantization.scales, &zero_points, 0,
-                                     quantization.axis);
+    // Their 8 bytes for each channel would outweigh a small layer's weights.
+    auto& zero_points = zero_point_lists_[quantization.zero_points];
+    if (zero_points.IsNull()) {
+      zero_points = builder_.CreateVector(
+          std::vector<int64_t>(quantization.zero_points.begin(), quantization.zero_points.end()));
+    }
+    const auto scales = builder_.CreateVector(quantization.scales);
+    return wire::CreateScaling(builder_, scales, zero_points, 0, quantization.axis);
   }
 
   // Values that share their bytes in memory share a blob.
@@ -197,6 +214,9 @@ class Writer {
   flatbuffers::FlatBufferBuilder builder_;
   Tables<wire::Blob> blobs_;
   std::map<std::tuple<const std::byte*, size_t, bool>, uint32_t> blob_numbers_;
+  // Those are found by their addresses, so sparse ones must stay.
+  std::vector<SharedBytes> listed_;
+  std::map<std::vector<int32_t>, Offset<flatbuffers::Vector<int64_t>>> zero_point_lists_;
   Tables<wire::NodeKind> kinds_;
   std::map<std::pair<std::string_view, int>, uint32_t> kind_numbers_;
   std::vector<std::vector<ValueId>> numbers_;
@@ -208,6 +228,11 @@ std::vector<std::byte> Write(const Module& module) {
   for (const Graph& graph : module.graphs) ops::RequireSupported(graph);
   Module legal = Legalize(module);
   ListSubgraphs(legal);
+  AddVariableHandles(legal);
+  // tflite-micro can unpack neither.
+  for (Graph& graph : legal.graphs) {
+    if (module.target != Target::kMicro) CompactWeights(graph, module.has_half_weights, module.has_sparse_weights);
+  }
   return Writer().Write(legal);
 }
 

@@ -3,7 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "gradients/rules/convolver.h"
 #include "gradients/rules/rules.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/layers/batch_matmul.h"
@@ -24,11 +23,6 @@ struct MatrixStack {
   MatrixStack Transposed() const { return {columns, rows, !transposed, starts}; }
 };
 
-std::vector<uint32_t> SpacedOffsets(int64_t count, int64_t stride) {
-  std::vector<uint32_t> offsets(count);
-  for (int64_t index = 0; index < count; ++index) offsets[index] = ToOffset(index * stride);
-  return offsets;
-}
 
 // sums += left * right, for each matrix of the stacks.
 class StackProduct {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/op.h"
+#include "gradients/rules/convolver.h"
 
 namespace octavo::gradients {
 
@@ -24,6 +25,12 @@ void MaskByActivation(const kernels::TrainingKernels& kernels, ops::Activation a
   if (activation == ops::Activation::kNone) return;
   kernels.mask(frame.Out(), frame.Output().shape().count(), RealBounds(activation),
                frame.OutGradient());
+}
+
+std::vector<uint32_t> SpacedOffsets(int64_t count, int64_t stride) {
+  std::vector<uint32_t> offsets(count);
+  for (int64_t index = 0; index < count; ++index) offsets[index] = ToOffset(index * stride);
+  return offsets;
 }
 
 void AddTransposed(const float* matrix, int64_t rows, int64_t columns, float* sums) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "gradients/operation.h"
 #include "ops/elementwise/activation.h"
@@ -14,6 +15,7 @@ std::span<const Rule> MatrixRules();
 std::span<const Rule> BinaryRules();
 std::span<const Rule> PointwiseRules();
 std::span<const Rule> RowRules();
+std::span<const Rule> RecurrentRules();
 std::span<const Rule> ReductionRules();
 std::span<const Rule> MovementRules();
 
@@ -28,6 +30,9 @@ void AddTransposedWeights(Graph& graph);
 // Takes the first result's gradient back through the clamp that is fused into its node.
 void MaskByActivation(const kernels::TrainingKernels& kernels, ops::Activation activation,
                       const Frame& frame);
+
+// For TrainingKernels::contract: the offsets of floats that lie `stride` apart.
+std::vector<uint32_t> SpacedOffsets(int64_t count, int64_t stride);
 
 // Adds a matrix to the transposed one in `sums`.
 void AddTransposed(const float* matrix, int64_t rows, int64_t columns, float* sums);

@@ -16,10 +16,11 @@ extern const RowKernels kRowKernels;
 extern const PoolingKernels kPooling;
 extern const ResizeKernels kResize;
 extern const RangeKernels kRanges;
+extern const RecurrentKernels kRecurrent;
 extern const TrainingKernels kTraining;
 
 extern constexpr KernelSet kSet = {
     OCTAVO_SET_NAME, kLanes, kStaging,  kProduct,    kPairs,   kDepthwise, kWinograd, kOutput,
-    kElementwise,    kChain, kMovement, kRowKernels, kPooling, kResize,    kRanges,   kTraining};
+    kElementwise,    kChain, kMovement, kRowKernels, kPooling, kResize,    kRanges, kRecurrent, kTraining};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <complex>
 
 #include "base/error.h"
 #include "numerics/float16.h"
@@ -87,8 +88,8 @@ void DequantizeReference(const NoAttributes& /*attributes*/, const Call& call) {
 }
 
 void InferCast(const NoAttributes& /*attributes*/, Inference& types) {
-  types.Input(0, "input", {.types = kNumbersOrBool});
-  const DataType dtype = types.Declared(0, {.types = kNumbersOrBool}).dtype;
+  types.Input(0, "input");
+  const DataType dtype = types.Declared(0).dtype;
   types.SetOutputLikeInput(dtype);
   types.CombineElements([&](const Sizes& operand) {
     return dtype == DataType::kBool ? AsElement(!Same(operand[0], 0)) : operand[0];
@@ -114,8 +115,50 @@ void CastFrom(const Call& call) {
   });
 }
 
-void CastReference(const NoAttributes& /*attributes*/, const Call& call) {
+void CastNumbers(const Call& call) {
   Dispatch<kNumbersOrBool>(call.Input(0).dtype(), [&]<class In>() { CastFrom<In>(call); });
+}
+
+void ToFloat32(const Call& call) {
+  if (call.Input(0).dtype() == DataType::kFloat16) {
+    MapElements<uint16_t, float>(call, Float16ToFloat);
+  } else if (call.Input(0).dtype() == DataType::kFloat64) {
+    MapElements<double, float>(call, std::identity());
+  } else if (call.Input(0).dtype() == DataType::kComplex64) {
+    MapElements<std::complex<float>, float>(call, [](std::complex<float> z) { return z.real(); });
+  } else {
+    CastNumbers(call);
+  }
+}
+
+void FromFloat32(const Call& call) {
+  if (call.Output().dtype() == DataType::kFloat16) {
+    MapElements<float, uint16_t>(call, FloatToFloat16);
+  } else if (call.Output().dtype() == DataType::kFloat64) {
+    MapElements<float, double>(call, std::identity());
+  } else if (call.Output().dtype() == DataType::kComplex64) {
+    MapElements<float, std::complex<float>>(call, std::identity());
+  } else {
+    CastNumbers(call);
+  }
+}
+
+void CastReference(const NoAttributes& /*attributes*/, const Call& call) {
+  const Operand& input = call.Input(0);
+  const Result& output = call.Output();
+  if (!kOtherFloats.contains(input.dtype()) && !kOtherFloats.contains(output.dtype())) {
+    CastNumbers(call);
+  } else if (input.dtype() == output.dtype()) {
+    std::ranges::copy(input.bytes(), output.data);
+  } else if (output.dtype() == DataType::kFloat32) {
+    ToFloat32(call);
+  } else {
+    const TensorType type{DataType::kFloat32, input.shape()};
+    const Result reals{&type, call.Scratch<std::byte>(type.byte_size()).data()};
+    const Operand read{&type, reals.data};
+    ToFloat32(call.With({&input, 1}, {&reals, 1}));
+    FromFloat32(call.With({&read, 1}, {&output, 1}));
+  }
 }
 
 void InferFakeQuant(const FakeQuant& grid, Inference& types) {
@@ -202,9 +245,9 @@ constexpr OpDef kDequantize = DefineOp<NoAttributes, InferDequantize, Dequantize
 constexpr OpDef kCast =
     DefineOp<NoAttributes, InferCast, CastReference>(
         {.name = "CAST",
-         .types = kNumbersOrBool,
+         .types = kAnyType,
          .family = Family::kPointwise,
-         .notes = "Floats round toward zero and saturate, and NaN gives 0. Integers wrap."})
+         .notes = "Floats round toward zero and saturate, and NaN gives 0. Integers wrap. A complex number gives its real part."})
         .With(Trait::kReadsCodes, Trait::kCopiesIfAlike);
 
 constexpr OpDef kFakeQuant =

@@ -106,6 +106,7 @@ void LstmReference(const Lstm& lstm, const Call& call) {
 constexpr OpDef kUnidirectionalSequenceLstm = DefineOp<Lstm, InferLstm, LstmReference>(
     {.name = "UNIDIRECTIONAL_SEQUENCE_LSTM",
      .types = kLstmTypes,
+     .storable_operands = Operands(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, kProjection),
      .notes = "The batch size is that of the state tensors. No diagonal recurrent weights."});
 
 }  // namespace octavo::ops

@@ -82,21 +82,10 @@ class FloatGate {
         peephole_(gate == kCandidateGate ? Vector() : RealValues(call, Peephole(gate))),
         norm_(RealValues(call, NormWeights(gate))),
         bias_(RealValues(call, GateBias(gate))),
-        sums_(call.Scratch<float>(static_cast<int64_t>(bias_.size()))),
-        is_plain_(!call.Has(kProjection) && peephole_.empty() && norm_.empty() &&
-                  call.Input(InputWeights(gate)).dtype() == DataType::kFloat32) {}
+        sums_(call.Scratch<float>(static_cast<int64_t>(bias_.size()))) {}
 
   // Before the activation. Empty for a gate that is left out.
   Vector Sums(Vector input, Vector output, Vector cell) const {
-    if (is_plain_) {
-      for (size_t i = 0; i < sums_.size(); ++i) {
-        const float sum =
-            FusedSum(bias_[i], weights_.data() + i * input.size(), input.data(), std::ssize(input));
-        sums_[i] =
-            FusedSum(sum, recurrent_.data() + i * output.size(), output.data(), std::ssize(output));
-      }
-      return sums_;
-    }
     std::ranges::fill(sums_, 0.0F);
     AddProduct(weights_, input, sums_);
     AddProduct(recurrent_, output, sums_);
@@ -113,8 +102,6 @@ class FloatGate {
   Vector norm_;
   Vector bias_;
   std::span<float> sums_;
-  // Such a gate has a kernel, and adds in the order that it does.
-  bool is_plain_ = false;
 };
 
 }  // namespace

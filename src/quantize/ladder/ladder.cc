@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "ops/kinds.h"
@@ -10,7 +11,6 @@
 namespace octavo::quantize {
 namespace {
 
-constexpr size_t kMostOtherSamples = 64;
 // For the aim, the model may get slower until it has lost this share of its lead over float, or is
 // only so many times as fast. This share more time is always spared.
 constexpr double kSpareLead = 0.25;
@@ -25,7 +25,7 @@ constexpr double kBestSize = 0.1;
 constexpr double kDoubt = 3;
 // The search goes to the top after so many trials that fall short.
 constexpr int kMostBoldTrials = 3;
-// For a goal that the user has set, it then looks for a lower step that suffices, in as many trials
+// For a goal that the user has set, or if it went far too high, it then looks for a lower step that suffices, in as many trials
 // as these cycles of the float model pay for.
 constexpr double kBisectingCycles = 2e10;
 constexpr Bounds<double> kBisectingTrials{2, 10};
@@ -157,20 +157,33 @@ Ladder::Standing Ladder::Measure() {
   const Graph integer = IntegerGraph(draft_);
   latest_ = held_out_.Grade(integer).fidelity;
   const Standing standing{goal_.FloorShortfall(*latest_), goal_.HasAgreement(*latest_)};
-  const bool is_clear = standing.shortfall < -2 * kDoubt && !goal_.agreement;
-  if (!standing.suffices() || is_clear || draft_.held_out == 0) return standing;
-  if (!others_) {
-    const std::span<const Sample> fitting = draft_.fitting_samples();
-    others_.emplace(draft_.graph, fitting.first(std::min(fitting.size(), kMostOtherSamples)),
-                    recipe_.run);
-  }
+  if (!standing.suffices() || draft_.held_out == 0) return standing;
+  if (!others_) others_.emplace(draft_.graph, draft_.checking_samples(), recipe_.run);
   const Fidelity other = others_->Grade(integer).fidelity;
   return {std::max(standing.shortfall, goal_.FloorShortfall(other)), goal_.HasAgreement(other)};
+}
+
+// They have no rung between int8 weights and float, and their errors add up over time in a way
+// that gradients foretell badly.
+Ladder::Standing Ladder::TryFloatRecurrences(const Standing& now) {
+  const std::vector<bool> unnamed = FindUnnamedNodes(draft_.graph, recipe_);
+  std::vector<NodePrecision> precisions = draft_.plan.precisions;
+  for (size_t node = 0; node < precisions.size(); ++node) {
+    if (draft_.plan.stored_weights[node] && unnamed[node]) precisions[node] = {DataType::kFloat32};
+  }
+  if (precisions == draft_.plan.precisions) return now;
+  Plan before =
+      std::exchange(draft_.plan, Replanned(draft_.graph, draft_.plan, std::move(precisions)));
+  const Standing tried = Measure();
+  if (tried.suffices() || tried.shortfall < now.shortfall - kDoubt) return tried;
+  draft_.plan = std::move(before);
+  return Measure();
 }
 
 void Ladder::Climb(FunctionRef<void()> tune) {
   if (!goal_.raises) return;
   Standing standing = Measure();
+  if (!standing.suffices()) standing = TryFloatRecurrences(standing);
   if (standing.suffices()) return;
   PlanSteps(*latest_);
   const auto try_out = [&](size_t step) {
@@ -192,7 +205,7 @@ void Ladder::Climb(FunctionRef<void()> tune) {
     enough = std::max(too_few + 1, FirstStepWith(harm));
     standing = try_out(enough);
   }
-  if (goal_.aim) return;
+  if (goal_.aim && standing.shortfall > -2 * kDoubt) return;
 
   std::vector<TunedLayer> layers = draft_.layers;
   const double cycles = float_cycles_ * static_cast<double>(draft_.samples.size());

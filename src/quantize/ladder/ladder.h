@@ -57,6 +57,7 @@ class Ladder {
   size_t LastStepWithin(double cycles) const;
   size_t ForetoldStep() const;
   Standing Measure();
+  Standing TryFloatRecurrences(const Standing& now);
 
   Draft& draft_;
   const Examination& held_out_;

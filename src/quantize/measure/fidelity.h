@@ -7,6 +7,7 @@
 
 #include "octavo/tensor.h"
 #include "quantize/measure/channel_groups.h"
+#include "data/values.h"
 
 namespace octavo::quantize {
 
@@ -41,7 +42,7 @@ class Fidelity {
 
 // Whether the elements are floats, or integers that stand for them.
 inline bool HoldsReals(const TensorInfo& tensor) {
-  return tensor.dtype == DataType::kFloat32 || tensor.scale != 0;
+  return data::IsFloat(tensor.dtype) || tensor.scale != 0;
 }
 
 }  // namespace octavo::quantize

@@ -6,6 +6,7 @@
 #include "base/function_ref.h"
 #include "quantize/plan/weighted_layer.h"
 #include "quantize/targets/integer_form.h"
+#include "ops/recurrent/recurrence.h"
 
 namespace octavo::quantize {
 namespace {
@@ -152,6 +153,21 @@ class Chooser {
     }
   }
 
+  void StoreWeights(const Node& node, std::vector<Encoding>& operands) const {
+    // The LSTM of a .tflite file has a matrix for each gate, and one scale for that.
+    const bool per_row = plan_.per_channel && node.op == &ops::kRecurrence;
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (!node.has_input(slot) || !HasOperand(node.op->storable_operands, slot)) continue;
+      const Value& weights = graph_.values[node.inputs[slot]];
+      std::vector<float> scales(per_row ? weights.type.shape[0] : 1, kFinestScale);
+      ForEachStretch(weights, 0, [&](size_t row, std::span<const float> values) {
+        float& scale = scales[row % scales.size()];
+        scale = std::max(scale, ConstantRange(weights, values).magnitude() / INT8_MAX);
+      });
+      operands[slot] = {DataType::kInt8, {scales, std::vector<int32_t>(scales.size())}};
+    }
+  }
+
   Parameters Collect() const {
     Parameters parameters{.values = std::vector<Encoding>(graph_.values.size())};
     if (plan_.between == Between::kRoundOnce) parameters.rounding = Rounding::kHalfEven;
@@ -166,6 +182,9 @@ class Chooser {
         parameters.values[id] = GroupEncoding(id, ResultType(index));
       }
     });
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      if (plan_.stored_weights[index]) StoreWeights(graph_.nodes[index], parameters.operands[index]);
+    }
     return parameters;
   }
 

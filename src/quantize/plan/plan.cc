@@ -37,6 +37,17 @@ bool ReadsLargeTable(const Graph& graph, const Node& node) {
   });
 }
 
+bool HasStorableWeights(const Graph& graph, const Node& node) {
+  bool any = false;
+  for (size_t slot = 0; slot < node.inputs.size() && node.op->storable_operands != 0; ++slot) {
+    if (!node.has_input(slot) || !HasOperand(node.op->storable_operands, slot)) continue;
+    const Value& weights = graph.values[node.inputs[slot]];
+    if (!weights.is_constant() || weights.type.dtype != DataType::kFloat32) return false;
+    any = true;
+  }
+  return any;
+}
+
 Role RoleOf(const Graph& graph, const Node& node, DataType integer_type) {
   const bool has_real_result = !Reals(graph, node.outputs).empty();
   if (OnlyMeasures(graph, node) || (!has_real_result && Reals(graph, node.inputs).empty())) {
@@ -259,6 +270,8 @@ Plan Replanned(const Graph& graph, const Plan& earlier, std::vector<NodePrecisio
     plan.types.push_back(role == Role::kNone ? DataType::kFloat32 : type);
     plan.four_bit.push_back(four_bit && type != DataType::kFloat32 &&
                             target.takes_int4(node, type, plan.per_channel));
+    plan.stored_weights.push_back(wanted != DataType::kFloat32 && target.id == Target::kDefault &&
+                                  HasStorableWeights(graph, node));
     roles.push_back(role);
   }
   if (target.allows_float) ChooseFollowers(graph, roles, plan);
@@ -269,7 +282,7 @@ Plan Replanned(const Graph& graph, const Plan& earlier, std::vector<NodePrecisio
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const bool converts = graph.nodes[index].op->has(Trait::kConverts);
     const bool expected = plan.precisions[index].activations == DataType::kFloat32 ||
-                          !graph.nodes[index].bodies.empty() ||
+                          !graph.nodes[index].bodies.empty() || plan.stored_weights[index] ||
                           (selecting[index] && !SumsProducts(graph.nodes[index]));
     if (PrefersFloat(roles[index]) && !plan.is_integer(index) && !converts && !expected) {
       plan.float_layers.push_back(index);

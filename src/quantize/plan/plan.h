@@ -21,6 +21,8 @@ struct Plan {
   std::vector<DataType> types;
   // For each node, whether it has int4 weights.
   std::vector<bool> four_bit;
+  // For each node, whether it stays float but has int8 for its OpDef::storable_operands.
+  std::vector<bool> stored_weights;
   // For each node, whether it is an integer product that gives real results.
   std::vector<bool> real_results;
   // Whether int8 and int4 weights have a scale for each output channel.

@@ -9,6 +9,7 @@
 #include "ops/op.h"
 #include "quantize/measure/fidelity.h"
 #include "quantize/targets/integer_form.h"
+#include "ops/elementwise/conversion.h"
 
 namespace octavo::quantize {
 namespace {
@@ -71,6 +72,13 @@ Sway FindSway(Graph graph) {
   return sway;
 }
 
+// Gradients and ranges are of float32 tensors.
+ValueId BeforeCastToOtherFloat(const Graph& graph, const std::vector<int>& producers, ValueId id) {
+  if (producers[id] < 0 || !kOtherFloats.contains(graph.values[id].type.dtype)) return id;
+  const Node& node = graph.nodes[producers[id]];
+  return node.op == &ops::kCast && node.has_input(0) ? node.inputs[0] : id;
+}
+
 }  // namespace
 
 std::vector<bool> FindSelectingNodes(const Graph& graph) {
@@ -87,6 +95,8 @@ std::vector<bool> FindSelectingNodes(const Graph& graph) {
 std::vector<ValueId> SteadyOutputs(const Graph& graph) {
   const Sway sway = FindSway(graph);
   std::vector<ValueId> outputs = graph.outputs;
+  const std::vector<int> producers = FindProducers(graph);
+  for (ValueId& id : outputs) id = BeforeCastToOtherFloat(graph, producers, id);
   if (std::erase_if(outputs, [&](ValueId id) { return sway.size[id]; }) == 0) return outputs;
 
   // A tensor of steady size may come from a selection too, as the largest coordinate does.
@@ -117,8 +127,10 @@ std::vector<ValueId> SteadyOutputs(const Graph& graph) {
 
 std::optional<std::string> DescribeStandIns(const Graph& whole, const Graph& measured) {
   std::string names;
+  const std::vector<int> producers = FindProducers(whole);
   for (const ValueId id : whole.outputs) {
-    if (std::ranges::count(measured.outputs, id) > 0) continue;
+    if (std::ranges::count(measured.outputs, BeforeCastToOtherFloat(whole, producers, id)) > 0)
+      continue;
     names += (names.empty() ? "" : ", ") + Quoted(whole.values[id].name);
   }
   if (names.empty()) return std::nullopt;

@@ -95,6 +95,11 @@ Rounded RoundWithCompensation(const Matrix& weights, std::span<const Grid> grids
   std::ranges::stable_sort(order,
                            [&](int64_t a, int64_t b) { return variances[a] < variances[b]; });
 
+  // Such weights keep their zeros, which a file need not store.
+  int64_t zeros = 0;
+  for (int64_t row = 0; row < depth; ++row) zeros += std::ranges::count(weights[row], 0.0F);
+  const bool is_pruned = 2 * zeros >= depth * outputs;
+
   Matrix misses = seen.misses;
   for (int64_t end = depth; end > 0; end -= block) {
     const int64_t size = std::min(block, end);
@@ -130,7 +135,7 @@ Rounded RoundWithCompensation(const Matrix& weights, std::span<const Grid> grids
           wanted = std::clamp(wanted, -most - rounded.weights[partner][c],
                               most - rounded.weights[partner][c]);
         }
-        const float step = OntoNearestStep(wanted, grids[c]);
+        const float step = is_pruned && weight == 0 ? 0 : OntoNearestStep(wanted, grids[c]);
         rounded.weights[columns[j]][c] = step;
         errors[j][c] = weight - step;
       }

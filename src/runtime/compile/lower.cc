@@ -24,6 +24,7 @@
 #include "runtime/steps/flat.h"
 #include "runtime/steps/ranges.h"
 #include "runtime/steps/steps.h"
+#include "ops/recurrent/recurrence.h"
 
 namespace octavo {
 namespace {
@@ -45,7 +46,8 @@ constexpr std::array kRules = {
     Rule{&ops::kArgMin, ArgExtremeTask},
     Rule{&ops::kResizeBilinear, BilinearResizeTask},
     Rule{&ops::kTranspose, TransposeTask},
-    Rule{.op = &ops::kUnidirectionalSequenceLstm, .lower = LowerLstm},
+    Rule{.op = &ops::kUnidirectionalSequenceLstm, .lower = LowerIntegerLstm},
+    Rule{.op = &ops::kRecurrence, .lower = LowerRecurrence},
     Rule{&ops::kGather, GatherTask, LowerTiedTable},
 };
 

@@ -16,7 +16,7 @@ namespace octavo {
 using PackingKey = std::vector<int64_t>;
 
 // Begins a key. It tells what kind of thing is stored under it.
-enum class Packing : int64_t { kDirect, kWinograd, kDepthwise, kLstm };
+enum class Packing : int64_t { kDirect, kWinograd, kDepthwise, kRecurrence, kIntegerLstm };
 
 // A model's packed weights. They are found by their contents, so all its programs share them,
 // whatever passes made of the graph on the way.

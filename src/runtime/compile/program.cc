@@ -11,6 +11,7 @@
 #include "passes/prune.h"
 #include "passes/specialize.h"
 #include "runtime/compile/lower.h"
+#include "passes/recurrent.h"
 
 namespace octavo {
 namespace {
@@ -20,9 +21,13 @@ Graph Optimized(Graph graph, const Packer& packer) {
   CheckAndFold(graph, packer.max_memory());
   PruneNodes(graph);
   FuseLayers(graph, packer.max_memory());
-  if (packer.kernels_or_null() != nullptr && ExpandToLayers(graph)) {
-    CheckAndFold(graph, packer.max_memory());
+  bool expanded = SpellOutLstms(graph, LstmState::kKept);
+  if (packer.kernels_or_null() != nullptr) {
+    // That changes the order of its sums.
+    if (!packer.ordered()) expanded |= SpellOutSvdfs(graph);
+    expanded |= ExpandToLayers(graph);
   }
+  if (expanded) CheckAndFold(graph, packer.max_memory());
   // Lets go of the constants that were folded into others.
   const std::vector<int> readers = CountReaders(graph);
   for (size_t id = 0; id < readers.size(); ++id) {

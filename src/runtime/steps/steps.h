@@ -22,7 +22,8 @@ std::unique_ptr<HeadStep> LowerRows(const Lowering& lowering, const Node& node);
 std::unique_ptr<HeadStep> LowerMatrixProduct(const Lowering& lowering, const Node& node);
 std::unique_ptr<HeadStep> LowerTransposedConvolution(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerTiedTable(const Lowering& lowering, const Node& node);
-std::unique_ptr<Step> LowerLstm(const Lowering& lowering, const Node& node);
+std::unique_ptr<Step> LowerIntegerLstm(const Lowering& lowering, const Node& node);
+std::unique_ptr<Step> LowerRecurrence(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerFlow(const Lowering& lowering, const Node& node);
 std::unique_ptr<Step> LowerWatch(const Lowering& lowering, const Node& node);
 

@@ -21,7 +21,7 @@ class DilatedWindows {
         dilation_(pool.window.dilation[axis]),
         last_(Minus(graph, SizeOfAxis(graph, image, axis + 1), graph.Integer(1))) {
     if (constexpr int64_t kMostTaps = 256; std::ranges::max(pool.filter) > kMostTaps)
-      Refuse(Format("attribute \"dilations\" with more than {} taps along an axis", kMostTaps));
+      Refuse(Format("such a pool with more than {} taps along an axis", kMostTaps));
     // A plain pool that reaches as far has as many windows.
     ops::Pool plain = pool;
     for (const int side : {0, 1})
@@ -81,8 +81,25 @@ ValueId DilatedMaximum(GraphBuilder& graph, ValueId image, const ops::Pool& pool
   return result;
 }
 
-ValueId DilatedAverage(GraphBuilder& graph, ValueId image, const ops::Pool& pool,
-                       bool counts_padding) {
+ValueId PlacesOfMaxima(GraphBuilder& graph, ValueId image, ValueId places, const ops::Pool& pool) {
+  ValueId values = image;
+  for (const int axis : {1, 0}) {
+    DilatedWindows windows(graph, image, pool, axis);
+    ValueId largest = windows.Cells(values, 0);
+    ValueId best = windows.Cells(places, 0);
+    for (int64_t tap = 1; tap < pool.filter[axis]; ++tap) {
+      const ValueId cells = windows.Cells(values, tap);
+      best = Choose(graph, ops::kGreater, cells, largest, windows.Cells(places, tap), best);
+      largest = graph.Apply(ops::kMaximum, {largest, cells});
+    }
+    values = largest;
+    places = best;
+  }
+  return places;
+}
+
+ValueId DilatedSum(GraphBuilder& graph, ValueId image, const ops::Pool& pool, Divisor divisor) {
+  const bool counts_padding = divisor == Divisor::kWithPadding;
   const ValueId zero = graph.Float(0);
   ValueId result = image;
   for (const int axis : {0, 1}) {
@@ -99,7 +116,7 @@ ValueId DilatedAverage(GraphBuilder& graph, ValueId image, const ops::Pool& pool
       count =
           Plus(graph, count, CastTo(graph, windows.Within(tap, before, after), DataType::kInt64));
     }
-    result = Over(graph, sum, CastTo(graph, count, DataType::kFloat32));
+    result = divisor == Divisor::kNone ? sum : Over(graph, sum, CastTo(graph, count, DataType::kFloat32));
   }
   return result;
 }

@@ -8,7 +8,11 @@
 namespace octavo::onnx {
 
 ValueId DilatedMaximum(GraphBuilder& graph, ValueId image, const ops::Pool& pool);
-ValueId DilatedAverage(GraphBuilder& graph, ValueId image, const ops::Pool& pool,
-                       bool counts_padding);
+// The element of `places` at the first maximum of each window, row by row.
+ValueId PlacesOfMaxima(GraphBuilder& graph, ValueId image, ValueId places, const ops::Pool& pool);
+
+// What a window's sum is divided by.
+enum class Divisor : uint8_t { kNone, kCells, kWithPadding };
+ValueId DilatedSum(GraphBuilder& graph, ValueId image, const ops::Pool& pool, Divisor divisor);
 
 }  // namespace octavo::onnx

@@ -61,6 +61,12 @@ ValueId GraphBuilder::Add(Value value, ElementType stored_type) {
   return id;
 }
 
+ValueId GraphBuilder::AddState(DataType type) {
+  const ValueId id = Add({.type = {type}, .is_state = true});
+  facts_.LearnDeclared(id);
+  return id;
+}
+
 std::vector<ValueId> GraphBuilder::Steps(const OpDef& op, std::any attributes,
                                          std::vector<ValueId> operands,
                                          const std::vector<TensorType>& types, Rounding rounding) {

@@ -52,6 +52,8 @@ class GraphBuilder : OwnedGraph, public FoldingEditor {
   // Adds a constant or an input. Without a name, it is named after the current node.
   ValueId Add(Value value) override;
   ValueId Add(Value value, ElementType stored_type);
+  // A scalar that starts at 0, and lasts between runs.
+  ValueId AddState(DataType type);
   // Scalars.
   ValueId Float(float number) { return Constant<float>({}, {number}); }
   ValueId Integer(int64_t number) { return Constant<int64_t>({}, {number}); }

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "formats/onnx/read/steps.h"
+#include "ops/movement/concatenation.h"
+#include "ops/movement/movement.h"
 
 namespace octavo::onnx {
 
@@ -51,6 +53,30 @@ ValueId Importer::Delegate(std::string_view name, std::vector<ValueId> operands)
   return std::exchange(current_, std::move(caller)).results[0];
 }
 
+ValueId Importer::AddList(std::vector<ValueId> items, DataType type) {
+  const ValueId id = Add({.type = {type, {0}}, .data = SharedBytes()});
+  lists_[id] = std::move(items);
+  return id;
+}
+
+const std::vector<ValueId>* Importer::ListOf(ValueId id) const {
+  const auto found = lists_.find(id);
+  return found == lists_.end() ? nullptr : &found->second;
+}
+
+ValueId Importer::Stacked(ValueId id) {
+  const std::vector<ValueId>* items = ListOf(id);
+  if (items == nullptr) return id;
+  if (items->empty()) return Add(value(id));
+  for (const ValueId item : *items) {
+    if (HasRank(item) && HasRank(items->front()) &&
+        Same(Dimensions(item), Dimensions(items->front())).never()) {
+      Refuse("a sequence of tensors of several shapes, which only a run puts to use");
+    }
+  }
+  return Step(ops::kPack, ops::AlongAxis{}, *items);
+}
+
 ValueId Importer::AddStored(StoredTensor tensor) {
   // Enough to rearrange and scale every weight.
   folding_bytes_left_ += 4 * tensor.value.type.byte_size();
@@ -61,9 +87,7 @@ std::span<const Mapping> AllMappings() {
   static const auto mappings = [] {
     std::vector<Mapping> list;
     for (const auto family :
-         {AttentionMappings, ControlMappings, EinsumMappings, ElementwiseMappings, ImageMappings,
-          IndexingMappings, MatrixMappings, NormalizationMappings, PlainMappings, QuantizedMappings,
-          ReductionMappings, ResizeMappings, SelectionMappings, ShapeMappings}) {
+         {AttentionMappings, ControlMappings, ConvolutionMappings, EinsumMappings, ElementwiseMappings, FunctionMappings, FusedMappings, ImageMappings, IndexingMappings, LossMappings, MachineLearningMappings, MatrixMappings, NormalizationMappings, PlainMappings, PoolMappings, QuantizedMappings, RandomMappings, RecurrentMappings, ReductionMappings, ResizeMappings, SamplingMappings, SelectionMappings, SequenceMappings, ShapeMappings, SignalMappings}) {
       std::ranges::copy(family(), std::back_inserter(list));
     }
     std::ranges::sort(list, {}, &Mapping::name);

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <map>
 
 #include "formats/onnx/read/graph_builder.h"
 #include "formats/onnx/read/messages.h"
@@ -36,6 +37,8 @@ class Importer : public GraphBuilder {
   ValueId Input(size_t index) const;
   // The input, where ONNX fixes its rank. From then on, Input gives it as WithRank does.
   ValueId InputOfRank(size_t index, int64_t rank);
+  // Input gives this from then on.
+  void SetInput(size_t index, ValueId id) { current_.inputs.at(index) = id; }
   // A list of integers that is an attribute in old opsets and an input in new ones, or kAbsent.
   ValueId ListOperand(std::string_view attribute, size_t index);
   ValueId RequiredList(std::string_view attribute, size_t index);
@@ -53,6 +56,14 @@ class Importer : public GraphBuilder {
 
   // The first output of the operator `name`, with the current attributes and these inputs.
   ValueId Delegate(std::string_view name, std::vector<ValueId> operands);
+
+  // A sequence is a list of values as long as its length is known. Any other, and one that crosses
+  // into or out of a subgraph, is a tensor with its items along the first axis.
+  ValueId AddList(std::vector<ValueId> items, DataType type);
+  // Null unless the value stands for such a list.
+  const std::vector<ValueId>* ListOf(ValueId id) const;
+  // Any other value stays as it is.
+  ValueId Stacked(ValueId id);
 
   // Gives a value for each of a subgraph's inputs.
   using BindPorts = FunctionRef<std::vector<ValueId>(Importer& body, std::span<const StoredPort>)>;
@@ -90,6 +101,9 @@ class Importer : public GraphBuilder {
 
   TensorReader& tensors_;
   Current current_;
+
+ private:
+  std::map<ValueId, std::vector<ValueId>> lists_;
 };
 
 // How one of ONNX's operators is imported.
@@ -101,18 +115,29 @@ struct Mapping {
 // Each family is a file of its own, and has a place in AllMappings.
 std::span<const Mapping> AttentionMappings();
 std::span<const Mapping> ControlMappings();
+std::span<const Mapping> ConvolutionMappings();
 std::span<const Mapping> EinsumMappings();
 std::span<const Mapping> ElementwiseMappings();
+std::span<const Mapping> FunctionMappings();
+std::span<const Mapping> FusedMappings();
 std::span<const Mapping> ImageMappings();
 std::span<const Mapping> IndexingMappings();
+std::span<const Mapping> LossMappings();
+std::span<const Mapping> MachineLearningMappings();
 std::span<const Mapping> MatrixMappings();
 std::span<const Mapping> NormalizationMappings();
 std::span<const Mapping> PlainMappings();
+std::span<const Mapping> PoolMappings();
 std::span<const Mapping> QuantizedMappings();
+std::span<const Mapping> RandomMappings();
+std::span<const Mapping> RecurrentMappings();
 std::span<const Mapping> ReductionMappings();
 std::span<const Mapping> ResizeMappings();
+std::span<const Mapping> SamplingMappings();
 std::span<const Mapping> SelectionMappings();
+std::span<const Mapping> SequenceMappings();
 std::span<const Mapping> ShapeMappings();
+std::span<const Mapping> SignalMappings();
 
 // In the order of their names.
 std::span<const Mapping> AllMappings();

@@ -76,7 +76,8 @@ void MapIf(Importer& node) {
 // To ONNX, codes are plain integers, and the next turn's may be of another scale.
 std::vector<ValueId> AsCarried(Importer& node, std::span<const ValueId> operands) {
   std::vector<ValueId> carried;
-  for (const ValueId id : operands) {
+  for (ValueId id : operands) {
+    id = node.Stacked(id);
     carried.push_back(node.value(id).type.quantization.empty() ? id : node.Apply(ops::kCast, {id}));
   }
   return carried;

@@ -8,6 +8,7 @@
 #include "ops/reduction/normalization.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/softmax.h"
+#include "ops/reduction/ranking.h"
 
 namespace octavo::onnx {
 namespace {
@@ -158,17 +159,38 @@ void MapSoftmax(Importer& node) {
   node.Finish(FromRows(node, node.Step(kOp, ops::Softmax{}, {RowsAlong(node, x, axis)}), x, axis));
 }
 
+void MapHardmax(Importer& node) {
+  const ValueId x = node.Input(0);
+  const bool flattens = node.opset() < 13;
+  const int axis = node.Axis(x, flattens ? 1 : -1);
+  const ValueId rows = flattens ? FlattenedFrom(node, x, axis) : RowsAlong(node, x, axis);
+  const int last = AxisOf(node, rows, -1);
+  const ValueId best = WithTrailingAxes(node, node.Apply(ops::kArgMax, {rows, node.Axes({last})}, DataType::kInt64), 1);
+  const ValueId ones = CastTo(node, Compare(node, ops::kEqual, PositionsAlong(node, rows, last), best), node.TypeOf(x));
+  node.Finish(flattens ? Reshaped(node, ones, SizesOf(node, x)) : FromRows(node, ones, x, axis));
+}
+
+void MapMeanVariance(Importer& node) {
+  const ValueId axes = node.Integers(node.attributes().Integers("axes", {0, 2, 3}));
+  const auto mean = [&](ValueId id) { return node.Step(ops::kMean, ops::Reduction{true}, {id, axes}); };
+  const ValueId centered = Minus(node, node.Input(0), mean(node.Input(0)));
+  const ValueId deviation = node.Apply(ops::kSqrt, {mean(Times(node, centered, centered))});
+  node.Finish(Over(node, centered, Plus(node, deviation, node.Float(node.attributes().Float("epsilon", 1e-9F)))));
+}
+
 }  // namespace
 
 std::span<const Mapping> NormalizationMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
       {"BatchNormalization", MapBatchNormalization},
       {"GroupNormalization", MapGroupNormalization},
+      {"Hardmax", MapHardmax},
       {"InstanceNormalization", MapInstanceNormalization},
       {"LayerNormalization", MapLayerNormalization},
       {"LogSoftmax", MapSoftmax<ops::kLogSoftmax>},
       {"LpNormalization", MapLpNormalization},
       {"LRN", MapLocalResponse},
+      {"MeanVarianceNormalization", MapMeanVariance},
       {"RMSNormalization", MapRmsNormalization},
       {"Softmax", MapSoftmax<ops::kSoftmax>},
   });

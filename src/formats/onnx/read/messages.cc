@@ -236,6 +236,13 @@ std::vector<float> Attributes::Floats(std::string_view name) const {
   return list;
 }
 
+std::vector<std::string_view> Attributes::Texts(std::string_view name) const {
+  std::vector<std::string_view> list;
+  Visit(name, AttributeKind::kTexts, AttributeField::kTexts,
+        [&](const Field& field) { list.push_back(field.Bytes()); });
+  return list;
+}
+
 std::string_view Attributes::Tensor(std::string_view name) const {
   std::string_view message;
   Visit(name, AttributeKind::kTensor, AttributeField::kTensor,

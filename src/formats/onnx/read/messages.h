@@ -36,6 +36,7 @@ class Attributes {
   size_t Choice(std::string_view name, std::initializer_list<std::string_view> options) const;
   std::vector<int64_t> Integers(std::string_view name, std::vector<int64_t> fallback = {}) const;
   std::vector<float> Floats(std::string_view name) const;
+  std::vector<std::string_view> Texts(std::string_view name) const;
   // A message for TensorReader, which must be there.
   std::string_view Tensor(std::string_view name) const;
   // The same for ParseGraph.

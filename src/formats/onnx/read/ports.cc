@@ -19,11 +19,17 @@ int64_t DefaultSize(const Shape& declared, int axis) {
 
 }  // namespace
 
+DataType PortType(ElementType type) {
+  for (const DataType dtype : {HeldAs(type), DataType::kFloat16, DataType::kFloat64}) {
+    if (StoredAs(dtype) == type) return dtype;
+  }
+  return DataType::kUnsupported;
+}
+
 Value PortReader::Read(const StoredPort& port) {
-  const bool is_exact = port.is_tensor && StoredAs(HeldAs(port.type)) == port.type;
   const Shape declared = port.shape.value_or(Shape());
   Value value{.name = std::string(port.name),
-              .type = {is_exact ? HeldAs(port.type) : DataType::kUnsupported, declared},
+              .type = {port.is_tensor ? PortType(port.type) : DataType::kUnsupported, declared},
               .open_rank = !port.shape,
               .axis_names = port.axis_names,
               .default_sizes = declared};

@@ -9,6 +9,9 @@
 
 namespace octavo::onnx {
 
+// What a caller passes or gets for an input or an output of this type.
+DataType PortType(ElementType type);
+
 // Describes a graph's inputs and outputs as the file declares them, and chooses a default for each
 // size that it leaves open.
 class PortReader {

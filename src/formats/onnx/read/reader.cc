@@ -33,6 +33,7 @@ struct Reading {
   TensorReader tensors;
   std::map<OperatorId, const StoredFunction*> functions;
   uint64_t inlined_bytes = 0;
+  bool has_half_weights = false;
   // Of all subgraphs, each time that one is read.
   int64_t subgraph_entries = 0;
   // By the subgraph's place in the file, and the call that it is in.
@@ -46,7 +47,7 @@ struct Uncomputable {
 
 // What the name of an operator that Octavo lacks does not tell a user.
 std::string AdviceOn(const OperatorId& op) {
-  return op.domain.empty() ? "" : "it is not one of ONNX's standard operators";
+  return op.domain.empty() || op.domain == "ai.onnx.ml" ? "" : "it is not one of ONNX's standard operators";
 }
 
 // The same for an input or an output of a type that it lacks, to follow the type's name.
@@ -64,7 +65,7 @@ class ModelReader final : public Importer {
     const StoredGraph& stored = model.graph;
     for (const StoredFunction& function : model.functions)
       reading_.functions[function.id] = &function;
-    for (const StoredPort& port : stored.outputs) output_types_[port.name] = port.type;
+    for (const StoredPort& port : stored.outputs) output_ports_[port.name] = &port;
     Scope scope{.opset = model.opset, .reader = this};
     for (const std::string_view message : stored.initializers) ReadInitializer(message, scope);
     for (const StoredPort& port : stored.inputs) {
@@ -74,12 +75,13 @@ class ModelReader final : public Importer {
     if (stored.outputs.empty()) Fail("the graph has no outputs");
     for (const StoredPort& port : stored.outputs) {
       graph_.outputs.push_back(
-          InContext("model output", [&] { return Find(scope, port.name).named; }));
+          InContext("model output", [&] { return ReadOutput(port, scope); }));
     }
     graph_.name = stored.name;
     Commit();
     InferShapes(graph_);
     Module module{.description = model.producer, .source_bytes = tensors_.external_bytes()};
+    module.has_half_weights = reading_.has_half_weights;
     module.graphs.push_back(std::move(graph_));
     return module;
   }
@@ -113,6 +115,7 @@ class ModelReader final : public Importer {
   ValueId Capture(ValueId outer) override {
     const auto [entry, is_new] = captures_.try_emplace(outer);
     if (!is_new) return entry->second;
+    outer = outer_->Stacked(outer);
     const Value& source = outer_->value(outer);
     if (!source.is_constant()) captured_.push_back(outer);
     entry->second =
@@ -168,6 +171,7 @@ class ModelReader final : public Importer {
     bool computable = true;
     for (ValueId id : build(body)) {
       if (body.flaws_.contains(id)) Refuse(body.flaws_[id]);
+      id = body.Stacked(id);
       computable = computable && !body.stand_ins_.contains(id);
       // To ONNX, codes are plain integers.
       if (!body.value(id).type.quantization.empty()) id = body.Apply(ops::kCast, {id});
@@ -224,6 +228,7 @@ class ModelReader final : public Importer {
     StoredTensor tensor = InContext([&] { return "initializer " + Quoted(name); },
                                     [&] { return tensors_.Read(message); });
     tensor.value.name = name;
+    reading_.has_half_weights |= tensor.type == ElementType::kFloat16;
     const ValueId id = AddStored(std::move(tensor));
     if (TypeOf(id) == DataType::kUnsupported)
       flaws_[id] = "tensors of type " + ToString(StoredTypeOf(id));
@@ -241,8 +246,23 @@ class ModelReader final : public Importer {
     } else if (TypeOf(id) == DataType::kUnsupported) {
       flaws_[id] = "an input of type " + ToString(port.type) + AdviceOn(port.type);
     }
-    scope.Define(port.name, {id, id});
+    origin_.name = port.name;
+    const bool converts = kOtherFloats.contains(TypeOf(id));
+    scope.Define(port.name, {id, converts ? Apply(ops::kCast, {id}, DataType::kFloat32) : id});
     graph_.inputs.push_back(id);
+  }
+
+  ValueId ReadOutput(const StoredPort& port, const Scope& scope) {
+    const ValueId id = Find(scope, port.name).named;
+    const DataType type = PortType(port.type);
+    if (!kOtherFloats.contains(type) || TypeOf(id) != DataType::kFloat32 || stand_ins_.contains(id))
+      return id;
+    const auto [entry, is_new] = converted_outputs_.try_emplace(id);
+    if (!is_new) return entry->second;
+    origin_ = {.name = std::string(port.name)};
+    entry->second = Apply(ops::kCast, {id}, type);
+    std::swap(graph_.values[id].name, graph_.values[entry->second].name);
+    return entry->second;
   }
 
   void ImportNodes(const StoredGraph& graph, Scope& scope) {
@@ -376,13 +396,14 @@ class ModelReader final : public Importer {
   void CheckOutputTypes(const StoredNode& node) const {
     for (size_t index = 0; index < std::min(node.outputs.size(), current_.results.size());
          ++index) {
-      const auto declared = output_types_.find(node.outputs[index]);
-      if (declared == output_types_.end() || declared->second == ElementType::kUndefined ||
-          stand_ins_.contains(current_.results[index]))
-        continue;
-      if (declared->second != StoredAs(TypeOf(current_.results[index]))) {
-        Refuse("an output of type " + ToString(declared->second) + AdviceOn(declared->second));
-      }
+      const auto declared = output_ports_.find(node.outputs[index]);
+      const ValueId result = current_.results[index];
+      if (declared == output_ports_.end() || result == kAbsent || stand_ins_.contains(result)) continue;
+      const StoredPort& port = *declared->second;
+      if (!port.is_tensor && node.op.name != "ZipMap") Refuse("an output of sequence, map or optional type");
+      const bool is_held = PortType(port.type) != DataType::kUnsupported && HeldAs(port.type) == TypeOf(result);
+      if (port.type != ElementType::kUndefined && !is_held)
+        Refuse("an output of type " + ToString(port.type) + AdviceOn(port.type));
     }
   }
 
@@ -413,7 +434,8 @@ class ModelReader final : public Importer {
   ModelReader* outer_ = nullptr;
   std::unordered_map<ValueId, ValueId> captures_;
   std::vector<ValueId> captured_;
-  std::unordered_map<std::string_view, ElementType> output_types_;
+  std::unordered_map<std::string_view, const StoredPort*> output_ports_;
+  std::unordered_map<ValueId, ValueId> converted_outputs_;
   // Why no node can read these values.
   std::unordered_map<ValueId, std::string> flaws_;
   std::unordered_set<ValueId> stand_ins_;

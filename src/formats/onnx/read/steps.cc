@@ -78,10 +78,32 @@ ValueId Magnitude(GraphBuilder& graph, ValueId x) {
   return graph.Apply(ops::kMaximum, {x, graph.Apply(ops::kNeg, {x})});
 }
 
+ValueId Compare(GraphBuilder& graph, const OpDef& comparison, ValueId a, ValueId b) {
+  return graph.Apply(comparison, {a, b}, DataType::kBool);
+}
+
+ValueId Item(GraphBuilder& graph, ValueId id, int axis, int64_t index) {
+  // A dequantized constant is followed through a reshape.
+  if (graph.HasRank(id) && graph.Dimensions(id)[AxisOf(graph, id, axis)].is(1) && index == 0)
+    return graph.Step(ops::kSqueeze, ops::Squeeze{{axis}}, {id});
+  return graph.Step(ops::kGather, ops::Gather{axis}, {id, graph.Integer(index)});
+}
+
+ValueId Stretch(GraphBuilder& graph, ValueId id, int axis, int64_t first, int64_t count) {
+  std::vector<int64_t> begins(graph.RankOf(id));
+  std::vector<int64_t> sizes(begins.size(), -1);
+  begins[AxisOf(graph, id, axis)] = first;
+  sizes[AxisOf(graph, id, axis)] = count;
+  return graph.Apply(ops::kSlice, {id, graph.Integers(begins), graph.Integers(sizes)});
+}
+
+ValueId SumAlong(GraphBuilder& graph, ValueId id, ValueId axes, bool keep_dims) {
+  return graph.Step(ops::kSum, ops::Reduction{keep_dims}, {id, axes});
+}
+
 ValueId Choose(GraphBuilder& graph, const OpDef& comparison, ValueId a, ValueId b, ValueId yes,
                ValueId no) {
-  const ValueId holds = graph.Apply(comparison, {a, b}, DataType::kBool);
-  return graph.Apply(ops::kSelectV2, {holds, yes, no}, graph.TypeOf(yes));
+  return graph.Apply(ops::kSelectV2, {Compare(graph, comparison, a, b), yes, no}, graph.TypeOf(yes));
 }
 
 int AxisOf(const GraphBuilder& graph, ValueId id, int64_t axis) {

@@ -26,6 +26,12 @@ ValueId Times(GraphBuilder& graph, ValueId a, ValueId b);
 ValueId Over(GraphBuilder& graph, ValueId a, ValueId b);
 ValueId Scaled(GraphBuilder& graph, ValueId x, float factor);
 ValueId Magnitude(GraphBuilder& graph, ValueId x);
+ValueId Compare(GraphBuilder& graph, const OpDef& comparison, ValueId a, ValueId b);
+// One index along an axis, without that axis.
+ValueId Item(GraphBuilder& graph, ValueId id, int axis, int64_t index);
+// So many indices along an axis, or with -1 the rest. Refuses an open rank.
+ValueId Stretch(GraphBuilder& graph, ValueId id, int axis, int64_t first, int64_t count);
+ValueId SumAlong(GraphBuilder& graph, ValueId id, ValueId axes, bool keep_dims);
 // `yes` where `comparison` holds between a and b, and `no` elsewhere.
 ValueId Choose(GraphBuilder& graph, const OpDef& comparison, ValueId a, ValueId b, ValueId yes,
                ValueId no);

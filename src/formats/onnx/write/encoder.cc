@@ -37,6 +37,13 @@ std::string EncodeSetting(const Setting& setting) {
   } else if (const auto* text = std::get_if<std::string_view>(&setting.value)) {
     kind = AttributeKind::kText;
     message.add_string(AttributeField::kText, text->data(), text->size());
+  } else if (const auto* reals = std::get_if<std::vector<float>>(&setting.value)) {
+    kind = AttributeKind::kFloats;
+    for (const float element : *reals) message.add_float(AttributeField::kFloats, element);
+  } else if (const auto* texts = std::get_if<std::vector<std::string_view>>(&setting.value)) {
+    kind = AttributeKind::kTexts;
+    for (const std::string_view element : *texts)
+      message.add_string(AttributeField::kTexts, element.data(), element.size());
   } else {
     for (const int64_t element : std::get<std::vector<int64_t>>(setting.value)) {
       message.add_int64(AttributeField::kIntegers, element);

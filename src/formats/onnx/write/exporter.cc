@@ -16,7 +16,7 @@ namespace octavo::onnx {
 
 const Spelling* FindSpelling(const OpDef& op) {
   for (const auto family : {PlainSpellings, ControlSpellings, ElementwiseSpellings, LayerSpellings,
-                            MovementSpellings, SelectionSpellings}) {
+                            MovementSpellings, SelectionSpellings, SignalSpellings}) {
     for (const Spelling& spelling : family()) {
       if (spelling.op == &op) return &spelling;
     }
@@ -24,23 +24,22 @@ const Spelling* FindSpelling(const OpDef& op) {
   return nullptr;
 }
 
-Exporter::Exporter(Graph& graph, int64_t opset, bool drops_signs)
+Exporter::Exporter(Graph& graph, const Form& form)
     : graph_(graph),
       facts_(graph),
-      opset_(opset),
-      drops_signs_(drops_signs),
+      form_(form),
       producers_(FindProducers(graph)),
       around_(FindSurroundings(graph)) {}
 
 Exporter::Exporter(Graph& graph, const Exporter& outer)
-    : Exporter(graph, outer.opset_, outer.drops_signs_) {
+    : Exporter(graph, outer.form_) {
   ShareWiresWith(outer);
   is_body_ = true;
 }
 
 std::vector<std::byte> Exporter::Write(const MetadataFields& metadata) {
   const Body ports = WriteGraph();
-  return Encode(graph_.name, ports.inputs, ports.outputs, opset_, metadata);
+  return Encode(graph_.name, ports.inputs, ports.outputs, opset(), metadata);
 }
 
 Encoder::Body Exporter::WriteBody(std::string_view attribute, std::span<const Wire> captured) {
@@ -111,7 +110,7 @@ bool Exporter::Widens(const TensorType& type) const {
 }
 
 bool Exporter::LosesSign(const TensorType& type) const {
-  return drops_signs_ && type.dtype == DataType::kInt8 && IsScaled(type) &&
+  return form_.drops_signs && type.dtype == DataType::kInt8 && IsScaled(type) &&
          !type.quantization.per_channel() && !type.quantization.four_bit;
 }
 
@@ -183,13 +182,15 @@ Exporter::Stored Exporter::StoredConstant(size_t slot, const Value& constant,
                                           const std::vector<int64_t>& order) {
   const bool is_weights = SumsProducts(node_) && slot == kWeightsSlot;
   const bool loses_sign = is_weights ? NeedsUnsignedWeights(constant) : LosesSign(constant.type);
-  if (order.empty() && !loses_sign) {
+  const bool halves = is_weights && form_.halves_weights && FitsHalves(constant);
+  if (order.empty() && !loses_sign && !halves) {
     return {WireOf(static_cast<ValueId>(&constant - graph_.values.data())), constant.type};
   }
   const DataType dtype = loses_sign ? DataType::kUint8 : constant.type.dtype;
   const auto [entry, is_new] = rearranged_.try_emplace({&constant, order, dtype});
   if (is_new) {
-    const Value written = WithSign(order.empty() ? constant : Transposed(constant, order), dtype);
+    Value written = WithSign(order.empty() ? constant : Transposed(constant, order), dtype);
+    if (halves) written = InHalves(std::move(written));
     entry->second = {Constant(written), written.type};
   }
   return entry->second;

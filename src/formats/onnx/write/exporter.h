@@ -38,6 +38,7 @@ std::span<const Spelling> ElementwiseSpellings();
 std::span<const Spelling> LayerSpellings();
 std::span<const Spelling> MovementSpellings();
 std::span<const Spelling> SelectionSpellings();
+std::span<const Spelling> SignalSpellings();
 
 // Null for an operator that has no ONNX form.
 const Spelling* FindSpelling(const OpDef& op);
@@ -47,8 +48,15 @@ const Spelling* FindSpelling(const OpDef& op);
 // For the operators that PutChannelsFirst wraps, the first operand and the result are NCHW.
 class Exporter : public Encoder {
  public:
-  // With `drops_signs`, int8 activations are uint8 ones of the same real values inside the file.
-  Exporter(Graph& graph, int64_t opset, bool drops_signs);
+  struct Form {
+    int64_t opset = 0;
+    // int8 activations are uint8 ones of the same real values inside the file.
+    bool drops_signs = false;
+    // Float weights are stored as float16 where that loses nothing.
+    bool halves_weights = false;
+  };
+
+  Exporter(Graph& graph, const Form& form);
   // For a body of the node that `outer` is writing.
   Exporter(Graph& graph, const Exporter& outer);
 
@@ -56,7 +64,7 @@ class Exporter : public Encoder {
   // The graph's last inputs are these wires of the graphs around it.
   Body WriteBody(std::string_view attribute, std::span<const Wire> captured);
 
-  int64_t opset() const { return opset_; }
+  int64_t opset() const { return form_.opset; }
   const Node& node() const { return node_; }
   bool is_channels_first() const { return channels_first_; }
   std::string_view type() const { return spelling_->type; }
@@ -121,8 +129,7 @@ class Exporter : public Encoder {
 
   const Graph& graph_;
   Facts facts_;
-  int64_t opset_;
-  bool drops_signs_;
+  Form form_;
   bool is_body_ = false;
   std::vector<int> producers_;
   Surroundings around_;

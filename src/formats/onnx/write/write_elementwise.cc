@@ -2,6 +2,7 @@
 #include <array>
 #include <set>
 #include <vector>
+#include <numbers>
 
 #include "base/error.h"
 #include "formats/onnx/plain_operators.h"
@@ -16,6 +17,7 @@
 #include "ops/elementwise/unary.h"
 #include "ops/reduction/ranking.h"
 #include "ops/reduction/reduction.h"
+#include "ops/layers/integer_matmul.h"
 
 namespace octavo::onnx {
 namespace {
@@ -107,6 +109,17 @@ void WriteFloorDivision(Exporter& out) {
   out.FinishCodes(out.Cast(quotient ? out.Op("Div", {out.Op("Sub", {a, rest}), b}) : rest, type));
 }
 
+void WriteAtan2(Exporter& out) {
+  const Wire y = out.Input(0);
+  const Wire x = out.Input(1);
+  const Wire zero = out.Float(0);
+  const Wire angle = out.Op("Atan", {out.Op("Div", {y, x})});
+  const Wire half_turn = out.Op("Where", {out.Op("Less", {y, zero}), out.Float(-std::numbers::pi_v<float>), out.Float(std::numbers::pi_v<float>)});
+  const Wire turned = out.Op("Where", {out.Op("Less", {x, zero}), out.Op("Add", {angle, half_turn}), angle});
+  const Wire at_origin = out.Op("And", {out.Op("Equal", {y, zero}), out.Op("Equal", {x, zero})});
+  out.Finish(out.Op("Where", {at_origin, zero, turned}));
+}
+
 void WriteNotEqual(Exporter& out) { out.Finish(out.Op("Not", {out.Op("Equal", out.Inputs())})); }
 
 void WriteSelect(Exporter& out) {
@@ -190,9 +203,11 @@ constexpr auto kElementwiseSpellings = std::to_array<Spelling>({
 
     {&ops::kAdd, WriteAsIs, "Add"},
     {&ops::kAddN, WriteSum},
+    {&ops::kAtan2, WriteAtan2},
     {&ops::kDiv, WriteAsIs, "Div"},
     {&ops::kFloorDiv, WriteFloorDivision},
     {&ops::kFloorMod, WriteFloorDivision},
+    {&ops::kIntegerMatMul, WriteAsIs, "MatMul"},
     {&ops::kMaximum, WriteAsIs, "Max", true},
     {&ops::kMinimum, WriteAsIs, "Min", true},
     {&ops::kMul, WriteAsIs, "Mul"},

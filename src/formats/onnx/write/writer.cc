@@ -23,6 +23,7 @@
 #include "ops/unsupported.h"
 #include "passes/bodies.h"
 #include "passes/prune.h"
+#include "ops/signal/random.h"
 
 namespace octavo::onnx {
 namespace {
@@ -31,6 +32,8 @@ void CheckWritable(const Value& value) {
   if (value.type.dtype == DataType::kUnsupported) {
     Fail("tensor {} has an unsupported type", Quoted(value.name));
   }
+  if (value.type.dtype == DataType::kComplex64)
+    Fail("tensor {} is complex, and ONNX Runtime computes on none such", Quoted(value.name));
   if (value.is_state)
     Fail("tensor {} lasts between runs, and ONNX has none such", Quoted(value.name));
 }
@@ -51,7 +54,7 @@ void CheckForOnnx(Graph& graph) {
                 facts.Infer(node);
                 for (const std::vector<ValueId>* ids : {&node.inputs, &node.outputs}) {
                   for (const ValueId id : *ids) {
-                    if (id != kAbsent) CheckWritable(graph.values[id]);
+                    if (id != kAbsent && node.op != &ops::kRandom) CheckWritable(graph.values[id]);
                   }
                 }
               });
@@ -134,7 +137,7 @@ std::vector<std::byte> Write(const Module& module, std::vector<std::string>& war
   ForEachGraph(graph, [&](const Graph& one) { opset = std::max(opset, LowestOpset(one)); });
   const bool drops_signs =
       module.target == Target::kOnnxRuntime || NeedsUnsignedActivations(graph, opset);
-  return Exporter(graph, opset, drops_signs).Write(EncodeMetadata(module, warnings));
+  return Exporter(graph, {opset, drops_signs, module.has_half_weights}).Write(EncodeMetadata(module, warnings));
 }
 
 }  // namespace octavo::onnx

@@ -35,6 +35,8 @@
 #include "quantize/targets/mover.h"
 #include "quantize/targets/support.h"
 #include "quantize/targets/target.h"
+#include "ops/layers/unpool.h"
+#include "base/spelling.h"
 
 namespace octavo::quantize {
 namespace litert {
@@ -173,11 +175,15 @@ bool Loads(const Graph& graph, const Node& node, DataType type) {
 
 std::optional<Objection> Object(const Graph& graph, const Node& node) {
   using Kind = TargetFinding::Kind;
+  constexpr const char* kUnregistered = "it is a custom operator, which the program must register";
   if (node.op == &ops::kUnreachable) return std::nullopt;
   if (node.op == &ops::kUnsupported) {
-    if (tflite::BuiltinCode(node.op_name) != tflite::kCustomCode) return std::nullopt;
-    return Objection{Kind::kRefused, "it is a custom operator, which the program must register"};
+    if (tflite::BuiltinCode(node.op_name) != tflite::kCustomCode)
+      return Objection{Kind::kUnchecked, "Octavo does not have it"};
+    return Objection{Kind::kRefused, kUnregistered};
   }
+  if (node.op == &ops::kMaxPoolWithPositions || node.op == &ops::kMaxUnpool)
+    return Objection{Kind::kRefused, kUnregistered};
   const TensorType& type = ComputedType(graph, node);
   if (IsScaled(type) && !Loads(graph, node, type.dtype))
     return Objection{Kind::kRefused,
@@ -202,6 +208,12 @@ void SkipUnpacking(Graph& graph) {
 }
 
 void Examine(const Module& file, TargetReport& report) {
+  if (file.has_stray_scale_axis && file.source_hash) {
+    report.findings.push_back(
+        {.kind = TargetFinding::Kind::kRefused,
+         .reason = Format("a bias has its scales along an axis that it lacks. {} cures that",
+                          OperationName("convert"))});
+  }
   Module unpacked = file;
   for (Graph& graph : unpacked.graphs) SkipUnpacking(graph);
   AddFindings(unpacked, Object, report);

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
 #include "ops/layers/channels_first.h"
-#include "passes/fuse.h"
 #include "passes/stored_constants.h"
 
 namespace octavo::quantize::ort {
@@ -66,22 +64,6 @@ bool FileNodes::IsSharedAndSigned(const Node& dequantize) const {
          SoleReader(dequantize) == nullptr;
 }
 
-bool FileNodes::HasForeignBiasScale(const Node& written, const Node& product) const {
-  const Node* bias = SourceOf(written, kBiasSlot);
-  if (bias == nullptr || bias->op_name != "DequantizeLinear" || !bias->has_input(1)) return false;
-  // An int32 constant is imported as a cast and a product, whose factor may be reshaped.
-  ValueId scale = bias->inputs[1];
-  if (producers_[scale] >= 0) scale = written_.nodes[producers_[scale]].inputs[0];
-  const Value& stated = written_.values[scale];
-  if (!stated.is_constant() || stated.type.dtype != DataType::kFloat32 ||
-      stated.type.shape.count() == 0) {
-    return false;
-  }
-  const Quantization steps =
-      SumSteps(simplified_.values[product.inputs[0]].type,
-               simplified_.values[product.inputs[kWeightsSlot]].type.quantization);
-  return std::abs(stated.values<float>()[0] - steps.scales[0]) > steps.scales[0] / 100;
-}
 
 std::string_view FileNodes::WhyUnfused(const Node& product) const {
   if (!product.file_index || !nodes_.contains(*product.file_index)) return {};
@@ -96,7 +78,6 @@ std::string_view FileNodes::WhyUnfused(const Node& product) const {
   if (before == nullptr || before->op != &ops::kDequantize)
     return "no DequantizeLinear comes right before it";
   if (is_direct && IsSharedAndSigned(*before)) return "its int8 operand has other readers";
-  if (HasForeignBiasScale(written, product)) return "its bias has another scale than its sums";
 
   const TensorType& result = simplified_.values[product.outputs[0]].type;
   if (!IsScaled(result) || written.op_name == "MatMul") return {};

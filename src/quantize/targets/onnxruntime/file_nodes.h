@@ -34,7 +34,6 @@ class FileNodes {
   const Node* SourceOf(const Node& node, size_t slot) const;
   const Node* SoleReader(const Node& node) const;
   bool IsSharedAndSigned(const Node& dequantize) const;
-  bool HasForeignBiasScale(const Node& written, const Node& product) const;
 
   const Graph& written_;
   const Graph& simplified_;

@@ -43,8 +43,8 @@ class NodeExaminer {
         around_(onnx::FindSurroundings(graph)) {}
 
   std::optional<Fault> Judge(const Node& node) const {
-    if (node.op == &ops::kUnsupported || !node.has_input(0) || node.outputs.empty())
-      return std::nullopt;
+    if (node.op == &ops::kUnsupported) return Fault{Kind::kUnchecked, "Octavo does not have it"};
+    if (!node.has_input(0) || node.outputs.empty()) return std::nullopt;
     const TensorType& result = TypeOf(node.outputs[0]);
     if (SumsProducts(node) && node.has_input(kWeightsSlot)) return JudgeProduct(node);
     if (OnlyCarries(node) || !node.bodies.empty()) return std::nullopt;
@@ -55,6 +55,11 @@ class NodeExaminer {
     if (!FusesCodes(graph_, node)) return kNoKernel;
     if (OnlySelects(node) && !IsJoin(node)) return std::nullopt;
     if (result.dtype == DataType::kInt16) return kTooWide;
+    if (std::ranges::any_of(node.inputs, [&](ValueId id) {
+          return id != kAbsent && TypeOf(id).dtype == DataType::kFloat32;
+        })) {
+      return Fault{Kind::kFloat, "one of its operands is in float"};
+    }
     if (std::ranges::any_of(node.inputs, [&](ValueId id) { return StaysSigned(id); }) ||
         StaysSigned(node.outputs[0])) {
       return kSigned;

@@ -14,6 +14,7 @@
 #include "ops/reduction/softmax.h"
 #include "ops/training/onto_grid.h"
 #include "quantize/targets/target.h"
+#include "ops/movement/movement.h"
 
 namespace octavo::quantize {
 namespace ort {
@@ -29,8 +30,14 @@ constexpr auto kSelectedInFloat =
 
 bool PoolsGlobally(const Graph& graph, const Node& node) {
   if (node.op != &ops::kMean || !node.has_input(1)) return false;
-  return graph.values[node.inputs[0]].type.shape.rank() == 4 &&
-         graph.values[node.inputs[1]].type.shape == Shape{2};
+  const Value& axes = graph.values[node.inputs[1]];
+  if (graph.values[node.inputs[0]].type.shape.rank() != 4 || !axes.data ||
+      axes.type.shape != Shape{2} || !kIndices.contains(axes.type.dtype)) {
+    return false;
+  }
+  const auto axis = [&](int index) { return ops::IntegerAt({&axes.type, axes.data->data()}, index) & 3; };
+  // The height and the width, in either layout.
+  return (axis(0) == 2 && axis(1) % 2 == 1) || (axis(1) == 2 && axis(0) % 2 == 1);
 }
 
 // What it would dequantize for stays float, which spares a rounding between two such nodes. A
