@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, defs, helper, numpy_helper
 
-MAPPINGS = Path(__file__).resolve().parents[1] / "src" / "formats" / "onnx"
+MAPPINGS = Path(__file__).resolve().parents[1] / "src" / "formats" / "onnx" / "read"
 EXTREMES = [-(2**63), -(2**31), -9, 2**16, 2**30, 2**31 - 1, 2**32, 2**62, 2**63 - 1]
 REALS = [0.0, 0.5, 1.0, 1.0, 2.0, 2.0, -1.0, 1e-30, 3e38, np.inf, np.nan]
 TYPES = ["float", "float", "int64", "int32", "uint8", "int8", "bool"]
@@ -27,6 +27,7 @@ def attribute(rng: random.Random, declared: Any, rank: int) -> object:
         "INTS": [integer(rng) for _ in range(count)],
         "FLOAT": rng.choice(REALS),
         "FLOATS": rng.choices(REALS, k=count),
+        "STRINGS": rng.choices(["Tanh", "Sigmoid", "Elu", "Affine"], k=count),
         "STRING": rng.choice([*words, "ij,jk", "...i->i..."]),
     }.get(declared.type.name)
 
@@ -39,7 +40,8 @@ def constant(rng: random.Random, dtype: str, like: list[int]) -> np.ndarray:
 
 
 def model(rng: random.Random, op: str) -> bytes:
-    opset = rng.choice([version for version in (9, 11, 13, 18, 24) if defs.has(op, version)])
+    versions = (9, 11, 13, 18, 24, defs.onnx_opset_version())
+    opset = rng.choice([version for version in versions if defs.has(op, version)])
     schema = defs.get_schema(op, opset)
     shape = rng.choices([1, 2, 2, 2, 2, 3], k=rng.choice([0, 1, 2, 2, 3, 4, 4, 4]))
     dtypes: dict[str, str] = {}

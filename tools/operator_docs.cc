@@ -59,6 +59,10 @@ LiteRT runs too. With none it stays in float32, and one that lacks uint8 takes i
 )";
 
 constexpr const char* kRangeIntroduction = R"(
+It also reads CONV_3D of a volume of fixed size, as a CONV_2D over its planes; MediaPipe's
+Convolution2DTransposeBias, as TRANSPOSE_CONV; and DENSIFY with its sparse constants.
+[Recurrent and streaming models](streaming.md) explains LSTM, SVDF and variables.
+
 ## Range operators
 
 Frozen TensorFlow graphs may also have these, whose integer results are those of TensorFlow 2.19.
@@ -72,8 +76,8 @@ explains them.
 constexpr const char* kOnnxIntroduction = R"(
 ## ONNX operators
 
-Octavo reads these {} standard operators. [ONNX](onnx.md#operators) lists the forms that it lacks,
-and the operators of ONNX Runtime that it reads too.
+Octavo reads these {} operators of the standard domain. [ONNX](onnx.md#operators) lists the forms
+that it lacks.
 
 | Initial | Operators |
 | --- | --- |
@@ -112,15 +116,22 @@ TypeSet QuantizedForms(const OpDef& op) {
 
 std::string OnnxSection() {
   std::map<char, std::string> rows;
+  std::map<std::string_view, std::string> domains;
   int count = 0;
   for (const onnx::Mapping& mapping : onnx::AllMappings()) {
-    if (mapping.name.find('.') != std::string_view::npos) continue;
+    if (const size_t dot = mapping.name.rfind('.'); dot != std::string_view::npos) {
+      std::string& row = domains[mapping.name.substr(0, dot)];
+      row += Format("{}{}", row.empty() ? "" : ", ", mapping.name.substr(dot + 1));
+      continue;
+    }
     ++count;
     std::string& row = rows[mapping.name[0]];
     row += Format("{}{}", row.empty() ? "" : ", ", mapping.name);
   }
   std::string section = Format(kOnnxIntroduction, count);
   for (const auto& [initial, row] : rows) section += Format("| {} | {} |\n", initial, row);
+  section += "\n| Other domain | Operators |\n| --- | --- |\n";
+  for (const auto& [domain, row] : domains) section += Format("| `{}` | {} |\n", domain, row);
   return section;
 }
 

@@ -48,10 +48,10 @@ struct Inspection {
 // A part of a model that a target's runtime does not run as well as it might.
 struct TargetFinding {
   enum class Kind {
-    kRefused,  // The file does not load or run.
-    kInexact,  // It computes other results than Octavo does.
-    kFloat,    // In a quantized model, it computes in float.
-    kSlow,     // It is left to the runtime's plain kernels.
+    kRefused,    // The file does not load or run.
+    kInexact,    // It computes other results than Octavo does.
+    kFloat,      // In a quantized model, it computes in float.
+    kSlow,       // It is left to the runtime's plain kernels.
     kUnchecked,  // Octavo lacks the operator, and cannot tell.
   };
 

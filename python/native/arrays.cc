@@ -13,8 +13,9 @@ namespace octavo::python {
 namespace {
 
 // In the order of DataType.
-constexpr std::array kNumpyTypes = {NPY_FLOAT32, NPY_FLOAT16, NPY_INT8,  NPY_UINT8,
-                                    NPY_INT16,   NPY_INT32,   NPY_INT64, NPY_BOOL, NPY_VOID, NPY_FLOAT64, NPY_COMPLEX64};
+constexpr std::array kNumpyTypes = {NPY_FLOAT32, NPY_FLOAT16, NPY_INT8,     NPY_UINT8,
+                                    NPY_INT16,   NPY_INT32,   NPY_INT64,    NPY_BOOL,
+                                    NPY_VOID,    NPY_FLOAT64, NPY_COMPLEX64};
 
 int NumpyType(DataType type) { return kNumpyTypes.at(static_cast<size_t>(type)); }
 

@@ -12,14 +12,16 @@ struct TypeFacts {
 };
 
 constexpr std::array<TypeFacts, 11> kTypeFacts = {{{"float32", 4},
-                                                  {"float16", 2},
-                                                  {"int8", 1},
-                                                  {"uint8", 1},
-                                                  {"int16", 2},
-                                                  {"int32", 4},
-                                                  {"int64", 8},
-                                                  {"bool", 1},
-                                                  {"unsupported", 0}, {"float64", 8}, {"complex64", 8}}};
+                                                   {"float16", 2},
+                                                   {"int8", 1},
+                                                   {"uint8", 1},
+                                                   {"int16", 2},
+                                                   {"int32", 4},
+                                                   {"int64", 8},
+                                                   {"bool", 1},
+                                                   {"unsupported", 0},
+                                                   {"float64", 8},
+                                                   {"complex64", 8}}};
 
 }  // namespace
 

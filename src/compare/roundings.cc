@@ -1,15 +1,15 @@
 #include "compare/roundings.h"
 
 #include <algorithm>
-#include <utility>
 #include <cmath>
+#include <utility>
 
 #include "data/values.h"
+#include "ops/elementwise/activation.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
 #include "passes/fuse.h"
-#include "ops/elementwise/activation.h"
 
 namespace octavo::report {
 namespace {

@@ -1,8 +1,8 @@
 #include "data/values.h"
 
 #include <cmath>
-#include <limits>
 #include <complex>
+#include <limits>
 
 #include "base/error.h"
 #include "base/spelling.h"

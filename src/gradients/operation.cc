@@ -12,8 +12,8 @@ void Operation::Forward(const Frame& frame) const { node_.op->reference(node_, f
 
 const Rule* FindRule(const OpDef& op) {
   for (const std::span<const Rule> rules :
-       {LayerRules(), MatrixRules(), BinaryRules(), PointwiseRules(), RowRules(), RecurrentRules(), ReductionRules(),
-        MovementRules()}) {
+       {LayerRules(), MatrixRules(), BinaryRules(), PointwiseRules(), RowRules(), RecurrentRules(),
+        ReductionRules(), MovementRules()}) {
     const auto rule = std::ranges::find(rules, &op, &Rule::op);
     if (rule != rules.end()) return &*rule;
   }

@@ -11,12 +11,12 @@
 #include "kernels/pooling.h"
 #include "kernels/product.h"
 #include "kernels/ranges.h"
+#include "kernels/recurrent.h"
 #include "kernels/resize.h"
 #include "kernels/rows.h"
 #include "kernels/staging.h"
 #include "kernels/training.h"
 #include "kernels/winograd.h"
-#include "kernels/recurrent.h"
 
 namespace octavo::kernels {
 

@@ -34,8 +34,9 @@ int16_t Tanh(int16_t value) {
 const int16_t* FixedLogisticTable() { return TableOf<Logistic>(); }
 
 const int16_t* FixedTanhTable(int fraction_bits) {
-  static constexpr std::array kByIntegerBits = {TableOf<Tanh<0>>, TableOf<Tanh<1>>, TableOf<Tanh<2>>,
-      TableOf<Tanh<3>>, TableOf<Tanh<4>>, TableOf<Tanh<5>>, TableOf<Tanh<6>>};
+  static constexpr std::array kByIntegerBits = {
+      TableOf<Tanh<0>>, TableOf<Tanh<1>>, TableOf<Tanh<2>>, TableOf<Tanh<3>>,
+      TableOf<Tanh<4>>, TableOf<Tanh<5>>, TableOf<Tanh<6>>};
   return kByIntegerBits.at(15 - fraction_bits)();
 }
 

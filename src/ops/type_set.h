@@ -31,7 +31,8 @@ inline constexpr TypeSet kFloatOrQuantized = kQuantized | DataType::kFloat32;
 inline constexpr TypeSet kIndices = DataType::kInt32 | DataType::kInt64;
 inline constexpr TypeSet kNumbers = kFloatOrQuantized | kIndices;
 // These are only moved and converted.
-inline constexpr TypeSet kOtherFloats = DataType::kFloat16 | DataType::kFloat64 | DataType::kComplex64;
+inline constexpr TypeSet kOtherFloats =
+    DataType::kFloat16 | DataType::kFloat64 | DataType::kComplex64;
 inline constexpr TypeSet kAnyType = kNumbers | DataType::kBool | kOtherFloats;
 
 // For example "float32, int8 or uint8".

@@ -19,7 +19,8 @@ ValueId Composer::Add(Value value) {
 
 ValueId Composer::Step(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
                        std::optional<DataType> dtype) {
-  const ValueId result = Add({.type = {dtype.value_or(type(operands[0]).dtype)}, .open_rank = true});
+  const ValueId result =
+      Add({.type = {dtype.value_or(type(operands[0]).dtype)}, .open_rank = true});
   Emit(MakeNode(op, std::move(attributes), std::move(operands), {result}));
   return result;
 }

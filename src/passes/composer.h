@@ -24,7 +24,8 @@ class Composer : public Editor {
   // The result has the type of the first operand by default.
   ValueId Step(const OpDef& op, std::any attributes, std::vector<ValueId> operands,
                std::optional<DataType> dtype = {});
-  ValueId Apply(const OpDef& op, std::vector<ValueId> operands, std::optional<DataType> dtype = {}) {
+  ValueId Apply(const OpDef& op, std::vector<ValueId> operands,
+                std::optional<DataType> dtype = {}) {
     return Step(op, NoAttributes{}, std::move(operands), dtype);
   }
 

@@ -36,7 +36,8 @@ bool SpellOutEach(Graph& graph, const OpDef& op, FunctionRef<bool(Composer&, con
       return false;  // Compiling reports it.
     }
     composer.StandFor(NodeName(graph, node), node);
-    const bool spelled = composer.type(node.inputs[0]).dtype == DataType::kFloat32 && spell(composer, node);
+    const bool spelled =
+        composer.type(node.inputs[0]).dtype == DataType::kFloat32 && spell(composer, node);
     changed = changed || spelled;
     return spelled;
   });
@@ -52,9 +53,9 @@ bool IsPlainLstm(const Composer& graph, const Node& node) {
            (type.dtype == DataType::kInt8 && type.quantization.zero_point() == 0);
   };
   for (size_t gate = 0; gate < lstm_cell::kGateCount; ++gate) {
-    if (!is_usable(lstm_cell::InputWeights(gate)) || !is_usable(lstm_cell::RecurrentWeights(gate)) ||
-        !is_usable(lstm_cell::GateBias(gate)) || node.has_input(lstm_cell::Peephole(gate)) ||
-        node.has_input(lstm_cell::NormWeights(gate))) {
+    if (!is_usable(lstm_cell::InputWeights(gate)) ||
+        !is_usable(lstm_cell::RecurrentWeights(gate)) || !is_usable(lstm_cell::GateBias(gate)) ||
+        node.has_input(lstm_cell::Peephole(gate)) || node.has_input(lstm_cell::NormWeights(gate))) {
       return false;
     }
   }
@@ -97,9 +98,11 @@ bool SpellOutLstm(Composer& graph, const Node& node, LstmState state) {
                            JoinGates(graph, node, lstm_cell::GateBias), kAbsent, kAbsent},
                           node.outputs);
   general.op_name = node.op_name;
-  const std::array variables = {node.inputs[lstm_cell::kOutputState], node.inputs[lstm_cell::kCellState]};
+  const std::array variables = {node.inputs[lstm_cell::kOutputState],
+                                node.inputs[lstm_cell::kCellState]};
   for (const ValueId variable : variables) {
-    if (state == LstmState::kKept) general.inputs.push_back(graph.Apply(ops::kReadVariable, {variable}));
+    if (state == LstmState::kKept)
+      general.inputs.push_back(graph.Apply(ops::kReadVariable, {variable}));
     general.outputs.push_back(graph.Add({.open_rank = true}));
   }
   graph.Emit(general);
@@ -114,22 +117,25 @@ bool SpellOutSvdf(Composer& graph, const Node& node) {
   const auto& svdf = node.get<ops::Svdf>();
   const auto [input, features, times, bias, variable] =
       std::tuple(node.inputs[0], node.inputs[1], node.inputs[2], node.inputs[3], node.inputs[4]);
-  if (graph.type(features).dtype != DataType::kFloat32 || graph.type(times).dtype != DataType::kFloat32 ||
-      !graph.value(times).is_constant() || graph.type(variable).shape.count() == 0) {
+  if (graph.type(features).dtype != DataType::kFloat32 ||
+      graph.type(times).dtype != DataType::kFloat32 || !graph.value(times).is_constant() ||
+      graph.type(variable).shape.count() == 0) {
     return false;
   }
   const int64_t filters = graph.type(times).shape[0];
   const int64_t length = graph.type(times).shape[1];
   const Shape stored = graph.type(variable).shape;
   const int64_t batch = stored.count() / (filters * length);
-  ValueId memory = graph.Step(ops::kFullyConnected, ops::FullyConnected{}, {input, features, kAbsent});
+  ValueId memory =
+      graph.Step(ops::kFullyConnected, ops::FullyConnected{}, {input, features, kAbsent});
   memory = graph.Reshaped(memory, {batch, filters, 1});
   if (length > 1) {
     const ValueId before =
         graph.Reshaped(graph.Apply(ops::kReadVariable, {variable}), {batch, filters, length});
     memory = graph.Step(ops::kConcatenation, ops::AlongAxis{2},
                         {graph.Columns(before, 3, 1, length - 1), memory});
-    graph.Emit(MakeNode(ops::kAssignVariable, NoAttributes{}, {variable, graph.Reshaped(memory, stored)}));
+    graph.Emit(
+        MakeNode(ops::kAssignVariable, NoAttributes{}, {variable, graph.Reshaped(memory, stored)}));
   }
   const ValueId terms =
       graph.Reshaped(graph.Times(memory, times), {batch, filters / svdf.rank, svdf.rank * length});
@@ -142,9 +148,9 @@ bool SpellOutSvdf(Composer& graph, const Node& node) {
 }  // namespace
 
 bool SpellOutLstms(Graph& graph, LstmState state) {
-  return SpellOutEach(graph, ops::kUnidirectionalSequenceLstm, [&](Composer& composer, const Node& node) {
-    return SpellOutLstm(composer, node, state);
-  });
+  return SpellOutEach(
+      graph, ops::kUnidirectionalSequenceLstm,
+      [&](Composer& composer, const Node& node) { return SpellOutLstm(composer, node, state); });
 }
 
 bool SpellOutSvdfs(Graph& graph) {

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <utility>
 
+#include "numerics/float16.h"
 #include "ops/elementwise/activation.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/movement/movement.h"
 #include "ops/movement/strided_copy.h"
-#include "numerics/float16.h"
 
 namespace octavo {
 
@@ -67,7 +67,8 @@ bool FitsHalves(const Value& constant) {
   constexpr int64_t kFewest = 256;
   return constant.is_constant() && constant.type.dtype == DataType::kFloat32 &&
          constant.type.shape.count() >= kFewest &&
-         std::ranges::all_of(constant.values<float>(), [](float x) { return Float16ToFloat(FloatToFloat16(x)) == x; });
+         std::ranges::all_of(constant.values<float>(),
+                             [](float x) { return Float16ToFloat(FloatToFloat16(x)) == x; });
 }
 
 Value InHalves(Value constant) {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string>
 #include <vector>
-#include <algorithm>
 
 #include "graph/graph.h"
 #include "octavo/quantize.h"

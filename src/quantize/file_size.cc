@@ -46,6 +46,7 @@ void RoundToHalves(Graph& graph) {
 
 std::optional<std::string> DescribeGrowth(const Module& source, const Module& result,
                                           FileFormat format) {
+  constexpr uint64_t kTrifle = 4 << 10;
   constexpr uint64_t kLargeSource = 16 << 20;
   const uint64_t constants = ConstantBytes(result.graphs[0], [](const Value&) { return true; });
   const bool is_clear = source.source_bytes > std::max(kLargeSource, 2 * constants);
@@ -57,12 +58,11 @@ std::optional<std::string> DescribeGrowth(const Module& source, const Module& re
   } catch (const Error&) {
     return std::nullopt;  // Saving says why, unless it is in the other format.
   }
-  if (bytes <= source.source_bytes) return std::nullopt;
-  const uint64_t floats = ConstantBytes(result.graphs[0], [](const Value& value) {
-    return value.type.dtype == DataType::kFloat32;
-  });
+  if (bytes <= source.source_bytes + kTrifle) return std::nullopt;
+  const uint64_t floats = ConstantBytes(
+      result.graphs[0], [](const Value& value) { return value.type.dtype == DataType::kFloat32; });
   return Format("the result is larger than its source, {}",
-                2 * constants < bytes ? "whose weights are too few to pay for the scales"
+                2 * constants < bytes    ? "whose weights are too few to pay for the scales"
                 : 2 * floats > constants ? "since most of its weights stay in float"
                                          : "which stores its weights compactly already");
 }

@@ -11,14 +11,14 @@
 #include "quantize/calibrate/data_checks.h"
 #include "quantize/calibrate/prepare.h"
 #include "quantize/calibration_feed.h"
+#include "quantize/file_size.h"
 #include "quantize/ladder/goal.h"
 #include "quantize/method.h"
 #include "quantize/plan/plan.h"
 #include "quantize/plan/selections.h"
+#include "quantize/streams.h"
 #include "quantize/targets/shipping.h"
 #include "quantize/verdict.h"
-#include "quantize/streams.h"
-#include "quantize/file_size.h"
 
 namespace octavo {
 namespace {
@@ -78,7 +78,7 @@ Graph FinalGraph(const Module& module, const PostTraining& work, std::span<const
 }  // namespace
 
 Calibrated Calibrate(const Model& model, SampleStream& samples, const Recipe& recipe,
- SampleOrder order) {
+                     SampleOrder order) {
   if (recipe.weights == WeightType::kInt4 && recipe.activations == ActivationType::kUint8) {
     Fail("int4 weights need int8 or int16 activations: uint8 layers take only uint8 weights");
   }

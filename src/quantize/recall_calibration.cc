@@ -59,7 +59,8 @@ Calibrated RecallCalibration(const Model& model, const quantize::Recordings& rec
   }
   // Running the kept samples checks them against the model, and prepares its graph.
   KeptSamples kept(joined);
-  Calibrated calibrated = Calibrate(quantize::WithVariablesExposed(model), kept, recipe, SampleOrder::kAny);
+  Calibrated calibrated =
+      Calibrate(quantize::WithVariablesExposed(model), kept, recipe, SampleOrder::kAny);
   joined = {};
   const bool same_model = InContext(ModelAccess::Unwrap(model).source, [&] {
     return RecallExtremes(recordings, SourceHash(model), recipe.run, calibrated);

@@ -8,6 +8,7 @@
 #include "ops/control/variable.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/facts.h"
+#include "ops/movement/reshape.h"
 #include "ops/movement/strided_copy.h"
 #include "passes/recurrent.h"
 #include "passes/stored_constants.h"
@@ -20,6 +21,14 @@ bool UsesVariable(const Graph& graph, const Node& node) {
   const bool reads = node.op == &ops::kReadVariable && node.outputs.size() == 1;
   const bool assigns = node.op == &ops::kAssignVariable && node.has_input(1);
   return (reads || assigns) && node.has_input(0) && graph.values[node.inputs[0]].is_state;
+}
+
+// Unlike a cast, this has an integer form.
+Node CopyOf(ValueId source, ValueId copy, Graph& graph) {
+  const Shape shape = graph.values[copy].DefaultShape();
+  const ValueId sizes =
+      Editor(graph).Indices({shape.begin(), shape.end()}, graph.values[copy].name + "/shape");
+  return MakeNode(ops::kReshape, ops::Reshape{}, {source, sizes}, {copy});
 }
 
 // Returns the variables, in the order of their new inputs and outputs.
@@ -45,13 +54,13 @@ std::vector<Value> ExposeVariables(Graph& graph) {
     } else if (std::ranges::count(graph.outputs, node.outputs[0]) == 0) {
       editor.Replace(node.outputs[0], content);
     } else {
-      editor.Emit(MakeNode(ops::kCast, NoAttributes{}, {content}, node.outputs));
+      editor.Emit(CopyOf(content, node.outputs[0], graph));
     }
     return true;
   });
   for (const auto& [id, content] : contents) {
     graph.outputs.push_back(editor.AddLike(id, "present " + graph.values[id].name));
-    editor.Emit(MakeNode(ops::kCast, NoAttributes{}, {content}, {graph.outputs.back()}));
+    editor.Emit(CopyOf(content, graph.outputs.back(), graph));
   }
   editor.Commit();
   InferShapes(graph);
@@ -66,14 +75,17 @@ void HideVariable(Graph& graph, Value variable) {
   Editor editor(graph);
   const TensorType stored = editor.type(past);
   if (variable.first_state && stored.dtype != variable.type.dtype)
-    variable.first_state = QuantizedConstant({{}, variable.type, variable.first_state}, stored).data;
+    variable.first_state =
+        QuantizedConstant({{}, variable.type, variable.first_state}, stored).data;
   variable.type = stored;
   const ValueId id = editor.Add(variable);
   if (!editor.Alike(present, stored))
-    present = editor.Emit(MakeNode(ops::kQuantize, NoAttributes{}, {present}), {variable.name, stored});
+    present =
+        editor.Emit(MakeNode(ops::kQuantize, NoAttributes{}, {present}), {variable.name, stored});
   editor.Emit(MakeNode(ops::kAssignVariable, NoAttributes{}, {id, present}));
   editor.Commit();
-  graph.nodes.insert(graph.nodes.begin(), MakeNode(ops::kReadVariable, NoAttributes{}, {id}, {past}));
+  graph.nodes.insert(graph.nodes.begin(),
+                     MakeNode(ops::kReadVariable, NoAttributes{}, {id}, {past}));
 }
 
 Tensor FirstState(const Value& variable) {
@@ -107,7 +119,8 @@ Model WithVariablesHidden(const Model& exposed, const Model& original) {
   if (!Streams(original)) return exposed;
   Graph source = ModelAccess::Unwrap(original).graphs[0];
   Module module = ModelAccess::Unwrap(exposed);
-  for (std::vector<Value> variables = ExposeVariables(source); !variables.empty(); variables.pop_back())
+  for (std::vector<Value> variables = ExposeVariables(source); !variables.empty();
+       variables.pop_back())
     HideVariable(module.graphs[0], variables.back());
   module.signatures = ModelAccess::Unwrap(original).signatures;
   return ModelAccess::Wrap(std::move(module));

@@ -46,13 +46,15 @@ std::string CauseAndCure(const Verdict& verdict, const Recipe& recipe) {
         "part them in the model, or use {}",
         OptionName("activations", "int16"));
   }
-  const std::string cause = recipe.weights == WeightType::kInt4 ? OptionName("weights", "int4")
-                            : recipe.effort == Effort::kFast    ? OptionName("effort", "fast")
-                            : recipe.target != Target::kDefault
-                                ? OptionName("target", std::string(ToString(recipe.target)))
-                            : recipe.per_tensor             ? OptionName("per_tensor")
-                            : recipe.io == IoType::kInteger ? OptionName("io", "quantized")
-                                                            : OptionName("activations", std::string(ToString(ToDataType(recipe.activations))));
+  const std::string cause =
+      recipe.weights == WeightType::kInt4 ? OptionName("weights", "int4")
+      : recipe.effort == Effort::kFast    ? OptionName("effort", "fast")
+      : recipe.target != Target::kDefault
+          ? OptionName("target", std::string(ToString(recipe.target)))
+      : recipe.per_tensor ? OptionName("per_tensor")
+      : recipe.io == IoType::kInteger
+          ? OptionName("io", "quantized")
+          : OptionName("activations", std::string(ToString(ToDataType(recipe.activations))));
   return Format("{} fixes the layers' precision; leave it out, or {}", cause, raise);
 }
 

@@ -178,7 +178,8 @@ class Adviser {
     std::string text;
     if (raised_ > kMostLayersKeptRaised) return text;
     for (const LayerComparison& layer : layers_) {
-      if (IsRaised(layer) && !except.contains(&layer - layers_.data())) text += PrecisionOption(layer, PrecisionOf(layer));
+      if (IsRaised(layer) && !except.contains(&layer - layers_.data()))
+        text += PrecisionOption(layer, PrecisionOf(layer));
     }
     return text;
   }

@@ -83,9 +83,12 @@ std::string Judgement(const Verdict& verdict) {
     raised.push_back({std::string(PrecisionName(layer.precision)), layer.op,
                       Escaped(report::ShortName(layer.name))});
   }
-  return Section(Format("The {} is {} on {}", verdict.floor_db > 0 ? Format("floor of {:g} dB", verdict.floor_db) : "goal", verdict.met ? "met" : "NOT met",
-                        Counted(verdict.samples, verdict.held_out ? "held-out sample" : "sample")),
-                 figures, "<><") +
+  return Section(
+             Format("The {} is {} on {}",
+                    verdict.floor_db > 0 ? Format("floor of {:g} dB", verdict.floor_db) : "goal",
+                    verdict.met ? "met" : "NOT met",
+                    Counted(verdict.samples, verdict.held_out ? "held-out sample" : "sample")),
+             figures, "<><") +
          Section(Counted(std::ssize(verdict.raised), "layer") + " raised", raised, "<<<") +
          AndMore(verdict.raised.size());
 }
@@ -188,10 +191,12 @@ std::string ToText(const Quantization& quantization) {
   text += Closeness(Format("Against the float model, on {} of the same data",
                            Counted(comparison.samples, "sample")),
                     comparison);
-  text += Judgement(quantization.verdict) + Remainder(quantization.float_layers, quantization.target);
+  text +=
+      Judgement(quantization.verdict) + Remainder(quantization.float_layers, quantization.target);
   if (quantization.target.target != Target::kDefault) return text;
-  return text + "\nThis form is the fastest in Octavo, and may be slow in other runtimes. "
-                "--target writes one for those.\n";
+  return text +
+         "\nThis form is the fastest in Octavo, and may be slow in other runtimes. "
+         "--target writes one for those.\n";
 }
 
 std::string ToText(const Finetuning& finetuning) {

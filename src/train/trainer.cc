@@ -9,8 +9,8 @@
 #include "base/hash.h"
 #include "base/spelling.h"
 #include "gradients/operation.h"
-#include "quantize/plan/encoding.h"
 #include "passes/recurrent.h"
+#include "quantize/plan/encoding.h"
 
 namespace octavo::train {
 namespace {

@@ -427,7 +427,7 @@ TEST(Kernels, FloatLstm) {
     }
     random.Output(random.Add(ops::kUnidirectionalSequenceLstm, lstm, operands, kFloat));
   });
-  EXPECT_FALSE(used.contains("reference"));
+  EXPECT_TRUE(used.contains("float product"));
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ TEST(Table, HasEveryOperatorThatTheSourcesDefine) {
   size_t count = 0;
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(OCTAVO_SOURCE_DIR "/src")) {
-    if (!entry.is_regular_file()) continue;
+    // Those of a format last only while a file is read or written.
+    if (!entry.is_regular_file() || entry.path().filename() == "storage_operators.h") continue;
     std::ifstream file(entry.path());
     for (std::string line; std::getline(file, line);) {
       if (line.find("Def") == std::string::npos || !std::regex_search(line, definition)) continue;

@@ -441,15 +441,19 @@ def local_response_normalization(rng):
     return operator
 
 
-def lstm(form, rng):
+def lstm(form, rng, plain=False):
     """`form` is "float", "hybrid" (float data with int8 weights) or "integer"."""
     integer = form == "integer"
     batch, steps, depth, cells = (int(size) for size in rng.integers([1, 1, 1, 4], [4, 6, 20, 20]))
     coupled, peephole, projection, norm, time_major = (flip(rng) for _ in range(5))
+    if plain:
+        coupled = peephole = projection = norm = False
+        steps, cells = int(rng.integers(1, 60)), int(rng.integers(1, 70))
     # LiteRT's integer peepholes run over the outputs where they should run over the cells.
     outputs = int(rng.integers(1, cells)) if projection and not (integer and peephole) else cells
 
-    def weights(shape, dtype, spread=0.3, mean=0.0):
+    # Larger weights would make a long sequence chaotic.
+    def weights(shape, dtype, spread=0.1 if plain else 0.3, mean=0.0):
         values = rng.normal(mean, spread, shape)
         if dtype == np.float32:
             return constant(values, dtype)
@@ -495,7 +499,83 @@ def lstm(form, rng):
     return Operator("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, [y.result()], settings, inner)
 
 
-CASES.update({f"lstm_{form}": partial(lstm, form) for form in ("float", "hybrid", "integer")})
+def svdf(form, rng):
+    integer = form == "integer"
+    batch, depth, units, rank, memory = (int(size) for size in rng.integers(1, [4, 20, 9, 4, 7]))
+
+    def weights(shape, dtype):
+        values = rng.normal(0, 0.3, shape)
+        if dtype == np.float32:
+            return constant(values, dtype)
+        scale = np.abs(values).max() / (127 if dtype == np.int8 else 4000)
+        return constant(np.round(values / scale), dtype, scale)
+
+    matrix = np.float32 if form == "float" else np.int8
+    state = np.zeros((batch, units * rank * memory), np.int16 if integer else np.float32)
+    reals = Tensor(rng.normal(0, 0.5, (batch, depth)).astype(np.float32))
+    operands = [
+        tensor(rng, (batch, depth), [np.int8]) if integer else reals,
+        weights((units * rank, depth), matrix),
+        weights((units * rank, memory), np.int16 if integer else matrix),
+        weights(units, np.int32 if integer else np.float32) if flip(rng) else None,
+        Tensor(state, 0.002 if integer else None, state=True),
+    ]
+    if integer and operands[3] and flip(rng):
+        operands[3].scale = operands[2].scale * operands[4].scale
+    activation = 1 if integer else pick(rng, [0, 1, 3])
+    settings = options("SVDFOptions", rank=rank, fusedActivationFunction=activation)
+    y = result(np.int8, 0.05, -9) if integer else result(np.float32)
+    return Operator("SVDF", operands, [y], settings)
+
+
+for form in ("float", "hybrid", "integer"):
+    CASES[f"lstm_{form}"] = partial(lstm, form)
+    CASES[f"lstm_{form}_plain"] = partial(lstm, form, plain=True)
+    CASES[f"svdf_{form}"] = partial(svdf, form)
+
+
+@case
+def conv_3d(rng):
+    channels, filters = rng.integers(1, 5, 2)
+    x = tensor(rng, [rng.integers(1, 3), *rng.integers(5, 8, 3), channels], [np.float32])
+    weights = constant(rng.normal(0, 0.1, [*rng.integers(1, 4, 3), channels, filters]), np.float32)
+    steps = {f"stride{axis}": int(rng.integers(1, 3)) for axis in "DHW"}
+    steps |= {f"dilation{axis}Factor": int(rng.integers(1, 3)) for axis in "DHW"}
+    settings = options(
+        "Conv3DOptions", padding=int(flip(rng)), fusedActivationFunction=int(flip(rng)), **steps
+    )
+    bias = constant(rng.normal(size=filters), np.float32) if flip(rng) else None
+    return Operator("CONV_3D", [x, weights, bias], [result(np.float32)], settings)
+
+
+def complex_tensor(rng):
+    return Tensor((rng.normal(0, 3, (*shape_of(rng), 2)).astype(np.float32)).view(np.complex64))
+
+
+@case
+def rfft2d(rng):
+    x = Tensor(rng.normal(0, 0.1, [*shape_of(rng, 0, 2), *rng.integers(1, 12, 2)]).astype("f4"))
+    lengths = constant([2 ** rng.integers(0, 4), 2 ** rng.integers(1, 5)])
+    return Operator("RFFT2D", [x, lengths], [result(np.complex64)])
+
+
+@case
+def complex_parts(rng):
+    name = pick(rng, ["REAL", "IMAG", "COMPLEX_ABS", "CAST"])
+    return Operator(name, [complex_tensor(rng)], [result(np.float32)])
+
+
+@case
+def cast_of_other_floats(rng):
+    other = pick(rng, [np.complex64, np.float64, np.float16])
+    return Operator("CAST", [tensor(rng, shape_of(rng), [np.float32])], [result(other)])
+
+
+@case
+def bitwise_xor(rng):
+    shape = shape_of(rng)
+    a, b = (tensor(rng, sizes, [np.int32]) for sizes in (shape, shape[-1:]))
+    return Operator("BITWISE_XOR", [a, b], [result(np.int32)])
 
 
 @case

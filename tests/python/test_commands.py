@@ -79,15 +79,17 @@ def test_bad_model_files(model, name, content, cause):
 def test_unsupported_operators_are_listed_at_once(model):
     builder = Builder()
     tensor = builder.input("x", (1, 28, 28, 1))
-    for name in ["Frobnicate", "RELU", "RFFT2D"]:
+    for name in ["Frobnicate", "RELU", "SEGMENT_SUM"]:
         tensor = builder.operator(name, [tensor], [builder.tensor(name.lower(), (1, 28, 28, 1))])
     builder.save(model, [tensor])
 
     for name in COMMANDS[:-1]:
-        assert re.search("Frobnicate.*RFFT2D", failure(*full_command(name, model)), re.DOTALL)
-    assert re.search("Unsupported.*Frobnicate.*RFFT2D", call("inspect", model).stdout, re.DOTALL)
+        assert re.search("Frobnicate.*SEGMENT_SUM", failure(*full_command(name, model)), re.DOTALL)
+    assert re.search(
+        "Unsupported.*Frobnicate.*SEGMENT_SUM", call("inspect", model).stdout, re.DOTALL
+    )
     supported = {kind["op"]: kind["supported"] for kind in report("inspect", model)["operators"]}
-    assert supported == {"Frobnicate": False, "RELU": True, "RFFT2D": False}
+    assert supported == {"Frobnicate": False, "RELU": True, "SEGMENT_SUM": False}
 
 
 def test_inspect(model):

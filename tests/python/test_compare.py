@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from command import FASHION, call, failure, report, saved
+from onnx_models import model_of, node, normal
 from tflite_builder import Builder, echo_model, options, pack
 
 import octavo
@@ -238,7 +239,8 @@ def test_example_in_either_order(tmp_path):
         assert (result["samples"], result["layer_samples"]) == (16, 8)
         assert result["float_path"] == str(MODEL)
         assert result["unmatched"] == []
-        assert all((layer["own_sqnr_db"] or np.inf) > 25 for layer in result["layers"])
+        # The last layer's range leaves out logits that the softmax makes nothing of.
+        assert all((layer["own_sqnr_db"] or np.inf) > 25 for layer in result["layers"][:-1])
     assert len({json.dumps([layer["harm"] for layer in r["layers"]]) for r in results}) == 1
 
 
@@ -270,3 +272,16 @@ def test_errors(tmp_path):
     assert 'its input "x" has shape [1, 4]' in failure("compare", model, other, *data)
     assert "is an input" in failure("compare", model, other, *data, "--html", other)
     assert "QUANTIZED" in failure("compare", model, *data, status=2)
+
+
+def test_a_relu_that_the_file_leaves_out_is_no_error_of_its_layer(tmp_path):
+    nodes = [
+        node("Conv", ["x", "a"], ["first"]),
+        node("Relu", ["first"], ["r"]),
+        node("Conv", ["r", "a"], ["y"]),
+    ]
+    source = model_of(nodes, {"x": [1, 8, 16, 16]}, {"a": normal(8, 8, 1, 1)}).SerializeToString()
+    samples = normal(16, 8, 16, 16)
+    octavo.quantize(source, samples).save(tmp_path / "out.onnx")
+    layers = octavo.compare(source, tmp_path / "out.onnx", samples)["layers"]
+    assert min(layer["own_sqnr_db"] for layer in layers) > 30

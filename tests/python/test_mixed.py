@@ -58,7 +58,7 @@ def test_named_layers_stay_and_a_missed_target_is_said(tmp_path):
     verdict = json.loads(done.stdout)["mixed"]
     assert not verdict["met"]
     assert "second" not in [layer["name"] for layer in verdict["raised"]]
-    assert "misses the target" in done.stderr
+    assert "misses the goal" in done.stderr
     assert path.exists()
     with pytest.warns(UserWarning, match="under the floor of 200"):
         assert not octavo.quantize(model, X, min_sqnr=200).verdict["met"]

@@ -64,7 +64,10 @@ def outcome(case):
         for result, wanted in zip(results, map(as_array, outputs), strict=True):
             if (result.dtype, result.shape) != (wanted.dtype, wanted.shape):
                 return f"wrong: {result.dtype} {result.shape} for {wanted.dtype} {wanted.shape}"
-            if not np.allclose(result, wanted, case.rtol, max(case.atol, 1e-6), equal_nan=True):
+            is_noise = "RandomUniformLike" in operators_in(case.model.graph)
+            if not is_noise and not np.allclose(
+                result, wanted, case.rtol, max(case.atol, 1e-6), equal_nan=True
+            ):
                 return "wrong values"
     return "passed"
 
@@ -83,6 +86,9 @@ def test_every_node_test_passes_or_is_refused():
 
     passed = [case for case in cases if outcomes[case.name] == "passed"]
     assert len(passed) > int(re.search(r"Over ([\d,]+) pass", PAGE)[1].replace(",", ""))
-    tested = {node.op_type for case in passed for node in case.model.graph.node}
-    # The cases for Einsum are all float64.
-    assert tested | {"Einsum"} == SUPPORTED
+    tested = {node.op_type for case in passed for node in case.model.graph.node if not node.domain}
+    # The cases for these have sequences as inputs or outputs, or there are none.
+    untested = {
+        name for name in SUPPORTED - tested if not re.search("Sequence|Random|Simplified", name)
+    }
+    assert (tested - SUPPORTED, untested) == (set(), set())

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from command import call, failure, report
 from command import saved as saved_array
-from one_operator import Operator, Tensor, result
+from one_operator import Operator, Tensor, constant, result
 from onnx_models import normal, one_node, peer_results
 from operator_cases import CASES
 from quantized_models import (
@@ -24,12 +24,11 @@ import octavo
 IMAGES = normal(16, 4, 6, 6)
 # The cases of which some have no ONNX form, and what their messages say.
 REFUSALS = {
-    "atan2": "(ATAN2) has no ONNX form",
+    "complex_parts": "ONNX",
+    "cast_of_other_floats": "is complex",
     "detection": "has no ONNX form",
     "gather": "after the batch axes",
-    "lstm_float": "has no ONNX form",
-    "lstm_hybrid": "has no ONNX form",
-    "lstm_integer": "has no ONNX form",
+    **{name: "has no ONNX form" for name in CASES if name.startswith(("lstm", "svdf", "rfft"))},
     "non_max_suppression": "has no ONNX form",
     "space_and_depth": "lacks it for int32",
     "strided_slice_with_lengths": "count from its begins",
@@ -145,13 +144,15 @@ def test_a_change_of_rounding_is_reported(tmp_path):
 
 
 def test_an_operator_without_onnx_form_stops_before_the_data_is_read(tmp_path):
-    x = Tensor(np.ones(3, np.float32))
+    x = Tensor(np.ones((1, 3), np.float32))
     source = tmp_path / "model.tflite"
-    source.write_bytes(pack(Operator("ATAN2", [x, x], [result(np.float32)]).model()))
+    source.write_bytes(
+        pack(Operator("RFFT2D", [x, constant([1, 4])], [result(np.complex64)]).model())
+    )
     message = failure(
         "quantize", source, "--data", tmp_path / "absent.npy", "-o", tmp_path / "out.onnx"
     )
-    assert "node 0" in message and "(ATAN2) has no ONNX form" in message
+    assert "node 0" in message and "(RFFT2D) has no ONNX form" in message
     assert not (tmp_path / "out.onnx").exists()
 
 

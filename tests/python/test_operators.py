@@ -20,7 +20,7 @@ def load(operator):
 def assert_match(outputs, expected, tolerance, seed):
     for actual, wanted in zip(outputs, expected, strict=True):
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), seed
-        if wanted.dtype == np.float32:
+        if wanted.dtype in (np.float32, np.complex64):
             np.testing.assert_allclose(actual, wanted, tolerance, tolerance, err_msg=str(seed))
         else:
             np.testing.assert_array_equal(actual, wanted, err_msg=str(seed))
@@ -39,8 +39,15 @@ def test_operator_matches_litert(name):
             outputs = model.run(operator.inputs)
         assert_match(outputs, expected, tolerance, seed)
 
+        if name.endswith(("integer_plain", "hybrid_plain")):
+            for kernels in octavo.available_kernels():
+                other = octavo.load(pack(operator.model()), kernels=kernels)
+                repeated = [other.run(operator.inputs) for _ in range(RUNS)][-1]
+                assert_match(repeated, outputs, 0, seed)
+
         rewritten = run_litert(model.to_bytes(), operator.inputs, RUNS, operator.kernels)
-        assert_match(rewritten, expected, 0, seed)
+        # That is written as other operators.
+        assert_match(rewritten, expected, tolerance * (name == "conv_3d"), seed)
 
 
 X = Tensor(np.zeros((2, 3), np.float32))

@@ -89,11 +89,11 @@ def test_every_builtin_operator_is_named():
 
 
 def test_options_and_tensors_that_octavo_lacks_are_named():
-    sparse, shuffled, tanh = (layer().model() for _ in range(3))
-    sparse.subgraphs[0].tensors[1].sparsity = schema.SparsityParametersT()
+    text, shuffled, tanh = (layer().model() for _ in range(3))
+    text.subgraphs[0].tensors[1].type = schema.TensorType.STRING
     shuffled.subgraphs[0].operators[0].builtinOptions.weightsFormat = 1
     tanh.subgraphs[0].operators[0].builtinOptions.fusedActivationFunction = 4
-    for model, cause in [(sparse, "sparse"), (shuffled, "shuffled"), (tanh, "fused activation")]:
+    for model, cause in [(text, "string"), (shuffled, "shuffled"), (tanh, "fused activation")]:
         assert "FULLY_CONNECTED" in str(octavo.inspect(pack(model)))
         with pytest.raises(octavo.Error, match=f"unsupported.*FULLY_CONNECTED.*{cause}"):
             load(model)

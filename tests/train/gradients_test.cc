@@ -23,6 +23,7 @@
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
+#include "ops/recurrent/recurrence.h"
 #include "ops/reduction/normalization.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/softmax.h"
@@ -44,6 +45,8 @@ struct GradientOperand {
   // The integers are an input, and with `flags` of type bool.
   bool varies = false;
   bool flags = false;
+  // The floats are not trained.
+  bool is_fixed = false;
 };
 
 GradientOperand Reals(const Shape& shape, float lowest = -1) { return {shape, {}, lowest}; }
@@ -166,9 +169,38 @@ std::vector<GradientCase> MovementCases() {
   };
 }
 
+std::vector<GradientCase> RecurrentCases() {
+  using Cell = ops::Recurrence::Cell;
+  const auto fixed = [](const Shape& shape) {
+    return GradientOperand{.shape = shape, .is_fixed = true};
+  };
+  std::vector<GradientCase> cases;
+  for (const Cell cell : {Cell::kPlain, Cell::kGru, Cell::kLstm}) {
+    for (const bool rare : {false, true}) {
+      ops::Recurrence layer{.cell = cell,
+                            .backwards = rare,
+                            .batch_first = rare,
+                            .couples_gates = rare,
+                            .resets_product = !rare};
+      layer.curves[0].kind = rare ? GateFunction::kSoftsign : GateFunction::kLogistic;
+      const int64_t rows = 3 * layer.gates();
+      std::vector<GradientOperand> operands = {Reals(rare ? Shape{2, 4, 5} : Shape{4, 2, 5}),
+                                               fixed({rows, 5}),
+                                               fixed({rows, 3}),
+                                               fixed({rows}),
+                                               fixed({rows}),
+                                               List({4, 2}),
+                                               Reals({2, 3})};
+      if (cell == Cell::kLstm) operands.insert(operands.end(), {Reals({2, 3}), fixed({9})});
+      cases.push_back({"RECURRENCE", layer, operands, layer.results()});
+    }
+  }
+  return cases;
+}
+
 std::vector<GradientCase> AllGradientCases() {
   std::vector<GradientCase> cases;
-  for (const auto& family : {LayerCases(), ArithmeticCases(), MovementCases()}) {
+  for (const auto& family : {LayerCases(), ArithmeticCases(), MovementCases(), RecurrentCases()}) {
     cases.insert(cases.end(), family.begin(), family.end());
   }
   return cases;
@@ -193,8 +225,9 @@ class GradientCheck {
       for (float& value : values)
         value = std::uniform_real_distribution(operand.lowest,
                                                std::max(1.0F, -operand.lowest))(random_);
-      trainable_.push_back(builder_.Constant(operand.shape, values));
-      operands.push_back(trainable_.back());
+      operands.push_back(builder_.Constant(operand.shape, values));
+      if (operand.is_fixed) continue;
+      trainable_.push_back(operands.back());
       if (in_shard && trainable_.size() == 1) {
         operands.back() =
             builder_.Add(OperatorNamed("ADD"), ops::Arithmetic{},

@@ -23,8 +23,8 @@ Tensor MakeInput(const TensorInfo& input, const Shape& shape, uint32_t seed, int
     seed = seed * 1664525 + 1013904223;
     const auto step = static_cast<float>((seed >> 25) + 1);
     value = data::IsFloat(input.dtype) ? step / 128
-            : input.scale != 0                ? step * input.scale
-                                              : static_cast<float>(integer);
+            : input.scale != 0         ? step * input.scale
+                                       : static_cast<float>(integer);
   }
   return data::ConvertValues(reals.view(), input, {});
 }

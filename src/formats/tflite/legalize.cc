@@ -13,6 +13,7 @@
 #include "formats/tflite/legalize_int64.h"
 #include "formats/tflite/legalize_padding.h"
 #include "formats/tflite/legalize_products.h"
+#include "formats/tflite/legalize_recurrence.h"
 #include "formats/tflite/mapping.h"
 #include "graph/bodies.h"
 #include "ops/elementwise/arithmetic.h"
@@ -39,7 +40,6 @@
 #include "passes/rewriter.h"
 #include "passes/stored_constants.h"
 #include "passes/transposes.h"
-#include "formats/tflite/legalize_recurrence.h"
 
 namespace octavo::tflite {
 namespace {

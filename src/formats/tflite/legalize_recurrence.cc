@@ -42,12 +42,16 @@ Value RowsOf(Value constant, int64_t first, int64_t count) {
 }
 
 // One of MatricesOf times some rows, with its bias.
-ValueId AddProduct(Composer& graph, const Graph& outer, const Node& node, const Matrix& matrix, ValueId rows) {
+ValueId AddProduct(Composer& graph, const Graph& outer, const Node& node, const Matrix& matrix,
+                   ValueId rows) {
   const auto part = [&](size_t slot) {
-    return node.has_input(slot) ? graph.Add(RowsOf(outer.values[node.inputs[slot]], matrix.first, matrix.rows)) : kAbsent;
+    return node.has_input(slot)
+               ? graph.Add(RowsOf(outer.values[node.inputs[slot]], matrix.first, matrix.rows))
+               : kAbsent;
   };
   return graph.Step(ops::kFullyConnected, ops::FullyConnected{.keep_dims = true},
-                    {rows, part(matrix.weights), part(matrix.weights == kInputWeights ? kInputBias : kRecurrentBias)});
+                    {rows, part(matrix.weights),
+                     part(matrix.weights == kInputWeights ? kInputBias : kRecurrentBias)});
 }
 
 // Inputs: the turn; the states; the products with the sequence, in the order of the turns; and if
@@ -55,7 +59,11 @@ ValueId AddProduct(Composer& graph, const Graph& outer, const Node& node, const 
 class TurnMaker {
  public:
   TurnMaker(const Graph& outer, const Node& node, int64_t cells)
-      : outer_(outer), node_(node), layer_(node.get<ops::Recurrence>()), cells_(cells), graph_(turn_) {
+      : outer_(outer),
+        node_(node),
+        layer_(node.get<ops::Recurrence>()),
+        cells_(cells),
+        graph_(turn_) {
     turn_.name = NodeName(outer, node);
     graph_.StandFor(turn_.name + "/turn", {});
   }
@@ -63,9 +71,11 @@ class TurnMaker {
   Graph Make() && {
     const ValueId number = Input(DataType::kInt64, {});
     std::vector<ValueId> states;
-    while (states.size() + 1 < layer_.results()) states.push_back(Input(DataType::kFloat32, {Shape::kOpen, cells_}));
+    while (states.size() + 1 < layer_.results())
+      states.push_back(Input(DataType::kFloat32, {Shape::kOpen, cells_}));
     const auto row_of = [&](DataType type, int64_t width) {
-      return graph_.Step(ops::kGather, ops::Gather{}, {Input(type, {Shape::kOpen, Shape::kOpen, width}), number});
+      return graph_.Step(ops::kGather, ops::Gather{},
+                         {Input(type, {Shape::kOpen, Shape::kOpen, width}), number});
     };
     from_input_ = row_of(DataType::kFloat32, layer_.gates() * cells_);
     from_hidden_ = AddProduct(graph_, outer_, node_, MatricesOf(layer_, cells_)[1], states[0]);
@@ -77,17 +87,23 @@ class TurnMaker {
       const ValueId counts = row_of(DataType::kBool, 1);
       states.push_back(graph_.Float(0));
       for (size_t index = 0; index < next.size(); ++index)
-        next[index] = graph_.Apply(ops::kSelectV2, {counts, next[index], states[index]}, DataType::kFloat32);
+        next[index] =
+            graph_.Apply(ops::kSelectV2, {counts, next[index], states[index]}, DataType::kFloat32);
     }
-    turn_.outputs = {graph_.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})})};
+    turn_.outputs = {
+        graph_.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})})};
     turn_.outputs.insert(turn_.outputs.end(), next.begin(), next.end());
     graph_.Commit();
     return std::move(turn_);
   }
 
  private:
-  ValueId Input(DataType type, const Shape& shape) { return turn_.inputs.emplace_back(graph_.Add({.type = {type, shape}})); }
-  ValueId Gate(ValueId sums, int64_t gate) { return graph_.Columns(sums, 2, gate * cells_, cells_); }
+  ValueId Input(DataType type, const Shape& shape) {
+    return turn_.inputs.emplace_back(graph_.Add({.type = {type, shape}}));
+  }
+  ValueId Gate(ValueId sums, int64_t gate) {
+    return graph_.Columns(sums, 2, gate * cells_, cells_);
+  }
   ValueId Sums(int64_t gate) {
     const ValueId first = Gate(from_input_, gate);
     return graph_.Plus(first, Gate(from_hidden_, gate));
@@ -99,7 +115,8 @@ class TurnMaker {
     if (curve.kind == Kind::kLogistic) return graph_.Apply(ops::kLogistic, {x});
     if (curve.kind == Kind::kTanh) return graph_.Apply(ops::kTanh, {x});
     if (curve.kind == Kind::kRelu) return graph_.Apply(ops::kRelu, {x});
-    if (curve.kind != Kind::kHardSigmoid) Fail("its activations have no .tflite form. Write an .onnx file instead");
+    if (curve.kind != Kind::kHardSigmoid)
+      Fail("its activations have no .tflite form. Write an .onnx file instead");
     x = graph_.Times(x, graph_.Float(curve.alpha));
     return graph_.Apply(ops::kRelu0To1, {graph_.Plus(x, graph_.Float(curve.beta))});
   }
@@ -116,8 +133,9 @@ class TurnMaker {
     const ValueId update = Activated(0, Sums(0));
     const ValueId reset = Activated(0, Sums(1));
     const ValueId recurrent = layer_.resets_product
-        ? graph_.Times(reset, Gate(from_hidden_, 2))
-        : AddProduct(graph_, outer_, node_, MatricesOf(layer_, cells_)[2], graph_.Times(reset, hidden));
+                                  ? graph_.Times(reset, Gate(from_hidden_, 2))
+                                  : AddProduct(graph_, outer_, node_, MatricesOf(layer_, cells_)[2],
+                                               graph_.Times(reset, hidden));
     const ValueId candidate = Activated(1, graph_.Plus(Gate(from_input_, 2), recurrent));
     return graph_.Plus(candidate, graph_.Times(update, graph_.Minus(hidden, candidate)));
   }
@@ -126,11 +144,13 @@ class TurnMaker {
     const auto open = [&](int64_t gate) {
       const ValueId sums = Sums(gate);
       if (!node_.has_input(kPeepholes)) return Activated(0, sums);
-      const ValueId weights = graph_.Add(RowsOf(outer_.values[node_.inputs[kPeepholes]], gate * cells_, cells_));
+      const ValueId weights =
+          graph_.Add(RowsOf(outer_.values[node_.inputs[kPeepholes]], gate * cells_, cells_));
       return Activated(0, graph_.Plus(sums, graph_.Times(cell, weights)));
     };
     const ValueId take = open(0);
-    const ValueId kept = graph_.Times(layer_.couples_gates ? graph_.Minus(graph_.Float(1), take) : open(2), cell);
+    const ValueId kept =
+        graph_.Times(layer_.couples_gates ? graph_.Minus(graph_.Float(1), take) : open(2), cell);
     cell = graph_.Plus(kept, graph_.Times(take, Activated(1, Sums(3))));
     const ValueId show = open(1);
     return {graph_.Times(show, Curve(2, cell)), cell};
@@ -147,7 +167,8 @@ class TurnMaker {
 };
 
 void SpellOutRecurrence(Composer& graph, const Graph& outer, const Node& node) {
-  for (const size_t slot : {kInputWeights, kRecurrentWeights, kInputBias, kRecurrentBias, kPeepholes}) {
+  for (const size_t slot :
+       {kInputWeights, kRecurrentWeights, kInputBias, kRecurrentBias, kPeepholes}) {
     if (node.has_input(slot) && !graph.value(node.inputs[slot]).is_constant())
       Fail("for a .tflite file, its weights must be constants");
   }
@@ -162,21 +183,28 @@ void SpellOutRecurrence(Composer& graph, const Graph& outer, const Node& node) {
   const ValueId sequence = turned(swapped(node.inputs[kSequence]));
   const ValueId sizes = graph.Apply(ops::kShape, {sequence}, DataType::kInt32);
   const ValueId times = graph.Reshaped(graph.Columns(sizes, 1, 0, 1), {});
-  const ValueId always = graph.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})});
+  const ValueId always =
+      graph.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})});
   Node loop = MakeNode(ops::kLoop, ops::Flow{layer.results() - 1},
                        {always, graph.Apply(ops::kCast, {times}, DataType::kInt64)},
                        {node.outputs.begin() + 1, node.outputs.end()});
   const ValueId state_shape =
-      graph.Step(ops::kConcatenation, ops::AlongAxis{}, {graph.Columns(sizes, 1, 1, 1), graph.Indices({static_cast<int32_t>(cells)})});
+      graph.Step(ops::kConcatenation, ops::AlongAxis{},
+                 {graph.Columns(sizes, 1, 1, 1), graph.Indices({static_cast<int32_t>(cells)})});
   for (size_t slot = kFirstHidden; slot + 1 < kFirstHidden + layer.results(); ++slot) {
-    loop.inputs.push_back(node.has_input(slot) ? node.inputs[slot]
-                                               : graph.Apply(ops::kFill, {state_shape, graph.Float(0)}, DataType::kFloat32));
+    loop.inputs.push_back(
+        node.has_input(slot)
+            ? node.inputs[slot]
+            : graph.Apply(ops::kFill, {state_shape, graph.Float(0)}, DataType::kFloat32));
   }
   loop.inputs.push_back(AddProduct(graph, outer, node, MatricesOf(layer, cells)[0], sequence));
   if (node.has_input(kLengths)) {
-    const ValueId counted = graph.Apply(ops::kRange, {graph.Constant<int32_t>({}, {0}), times, graph.Constant<int32_t>({}, {1})});
-    loop.inputs.push_back(graph.Apply(ops::kLess, {graph.Reshaped(turned(counted), {-1, 1, 1}),
-                                                   graph.Reshaped(node.inputs[kLengths], {-1, 1})}, DataType::kBool));
+    const ValueId counted = graph.Apply(
+        ops::kRange, {graph.Constant<int32_t>({}, {0}), times, graph.Constant<int32_t>({}, {1})});
+    loop.inputs.push_back(graph.Apply(ops::kLess,
+                                      {graph.Reshaped(turned(counted), {-1, 1, 1}),
+                                       graph.Reshaped(node.inputs[kLengths], {-1, 1})},
+                                      DataType::kBool));
   }
   loop.outputs.push_back(graph.Add({.open_rank = true}));
   loop.bodies = {std::make_shared<Graph>(TurnMaker(outer, node, cells).Make())};
@@ -194,7 +222,8 @@ void SpellOutRecurrences(Graph& graph) {
   composer.Rebuild([&](const Node& node) {
     if (node.op != &ops::kRecurrence) return false;
     composer.StandFor(NodeName(graph, node), node);
-    InContext([&] { return Describe(graph, node); }, [&] { SpellOutRecurrence(composer, graph, node); });
+    InContext([&] { return Describe(graph, node); },
+              [&] { SpellOutRecurrence(composer, graph, node); });
     return true;
   });
   InferShapes(graph);

@@ -6,8 +6,8 @@
 #include "formats/tflite/legalize.h"
 #include "formats/tflite/writer.h"
 #include "ops/control/flow.h"
-#include "ops/table.h"
 #include "ops/recurrent/recurrence.h"
+#include "ops/table.h"
 
 namespace octavo::tflite {
 namespace {
@@ -89,7 +89,8 @@ int LowestVersion(const Mapping& mapping, const NodeView& view) {
 }
 
 bool HasOperator(const OpDef& op) {
-  return FindMapping(op.name) != nullptr || IsSpelledOut(op) || &op == &ops::kLoop || &op == &ops::kRecurrence;
+  return FindMapping(op.name) != nullptr || IsSpelledOut(op) || &op == &ops::kLoop ||
+         &op == &ops::kRecurrence;
 }
 
 bool LiteRtHasKernel(const OpDef& op, DataType activations) {

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <span>
 
 #include "graph/graph.h"
 #include "ops/elementwise/activation.h"
@@ -125,6 +125,7 @@ enum class OptionsTable : uint8_t {
   kBatchMatMul = 101,
   kCumsum = 102,
   kCallOnce = 103,
+  kConv3D = 106,
   kVarHandle = 111,
   kGelu = 116,
 };

@@ -3,8 +3,8 @@
 #include <flatbuffers/flexbuffers.h>
 
 #include <cmath>
-#include <optional>
 #include <cstring>
+#include <optional>
 
 #include "base/error.h"
 #include "graph/validate.h"
@@ -40,7 +40,8 @@ class OptionsReader final : public Options {
   void Text(int id, std::string& text) override {
     if (table_ == nullptr) return;
     Source::Require(table_->VerifyOffset(source_.verifier(), flatbuffers::FieldIndexToOffset(id)));
-    const auto* stored = table_->GetPointer<const flatbuffers::String*>(flatbuffers::FieldIndexToOffset(id));
+    const auto* stored =
+        table_->GetPointer<const flatbuffers::String*>(flatbuffers::FieldIndexToOffset(id));
     Source::Require(source_.verifier().VerifyString(stored));
     text = source_.Copy(stored);
   }
@@ -85,7 +86,8 @@ class OptionsReader final : public Options {
   }
 
   SharedBytes CustomBytes() const {
-    return source_.Bytes(stored_.custom_options(), stored_.custom_options_offset(), stored_.custom_options_size());
+    return source_.Bytes(stored_.custom_options(), stored_.custom_options_offset(),
+                         stored_.custom_options_size());
   }
 
   // Custom options are a FlexBuffers map.

@@ -23,12 +23,14 @@ class OptionsWriter final : public Options {
 
   void Text(int id, std::string& text) override {
     const auto stored = builder_.CreateString(text);
-    fields_.emplace_back([this, id, stored] { builder_.AddOffset(flatbuffers::FieldIndexToOffset(id), stored); });
+    fields_.emplace_back(
+        [this, id, stored] { builder_.AddOffset(flatbuffers::FieldIndexToOffset(id), stored); });
   }
 
   void Struct(std::span<int32_t> fields) override {
     builder_.ForceVectorAlignment(fields.size_bytes(), 1, sizeof(int32_t));
-    written_.custom = builder_.CreateVector(reinterpret_cast<const uint8_t*>(fields.data()), fields.size_bytes());
+    written_.custom =
+        builder_.CreateVector(reinterpret_cast<const uint8_t*>(fields.data()), fields.size_bytes());
   }
 
   WrittenOptions Finish(OptionsTable table) {

@@ -9,17 +9,17 @@
 #include "base/limits.h"
 #include "formats/tflite/appended_zip.h"
 #include "formats/tflite/builtins.h"
+#include "formats/tflite/element_types.h"
 #include "formats/tflite/mapping.h"
 #include "formats/tflite/options_reader.h"
 #include "formats/tflite/source.h"
+#include "formats/tflite/storage_operators.h"
 #include "formats/tflite/subgraphs.h"
 #include "formats/tflite/tensor_reader.h"
-#include "graph/validate.h"
-#include "ops/unsupported.h"
-#include "formats/tflite/storage_operators.h"
 #include "formats/tflite/variables.h"
+#include "graph/validate.h"
 #include "ops/control/flow.h"
-#include "formats/tflite/element_types.h"
+#include "ops/unsupported.h"
 
 namespace octavo::tflite {
 namespace {
@@ -164,7 +164,8 @@ class Reader {
         return Format("tensor {} {}", graph.values.size(),
                       Quoted(flatbuffers::GetString(tensor.name())));
       };
-      const Value& value = graph.values[graph.Add(InContext(name, [&] { return tensors_.Read(tensor); }))];
+      const Value& value =
+          graph.values[graph.Add(InContext(name, [&] { return tensors_.Read(tensor); }))];
       module_.has_sparse_weights |= tensor.sparsity() != nullptr;
       module_.has_half_weights |= value.is_constant() && value.type.dtype == DataType::kFloat16;
     });

@@ -38,7 +38,8 @@ std::vector<int32_t> ReadNumbers(wire::Numbers kind, const void* table, Source& 
   return widened(static_cast<const wire::Ints*>(table));
 }
 
-std::vector<TreeLevel> ReadLevels(const wire::Sparsity& sparsity, const Shape& shape, Source& source) {
+std::vector<TreeLevel> ReadLevels(const wire::Sparsity& sparsity, const Shape& shape,
+                                  Source& source) {
   const std::vector<int32_t> order = source.Copy(sparsity.order());
   const std::vector<int32_t> blocked = source.Copy(sparsity.blocked_axes());
   const int rank = shape.rank();
@@ -81,9 +82,12 @@ int64_t CheckTree(const std::vector<TreeLevel>& levels) {
       continue;
     }
     RequireSound(std::ssize(level.starts) == nodes + 1 && level.starts[0] == 0 &&
-                 std::ranges::is_sorted(level.starts) && level.starts.back() == std::ssize(level.indices) &&
+                 std::ranges::is_sorted(level.starts) &&
+                 level.starts.back() == std::ssize(level.indices) &&
                  level.starts.back() <= nodes * level.size &&
-                 std::ranges::all_of(level.indices, [&](int32_t index) { return index >= 0 && index < level.size; }));
+                 std::ranges::all_of(level.indices, [&](int32_t index) {
+                   return index >= 0 && index < level.size;
+                 }));
     nodes = level.starts.back();
   }
   return nodes;
@@ -106,10 +110,11 @@ bool IsZero(std::span<const std::byte> element) {
 }
 
 // In the narrowest type that holds them.
-std::pair<wire::Numbers, flatbuffers::Offset<void>> WriteNumbers(const std::vector<int32_t>& numbers,
-                                                                 flatbuffers::FlatBufferBuilder& builder) {
+std::pair<wire::Numbers, flatbuffers::Offset<void>> WriteNumbers(
+    const std::vector<int32_t>& numbers, flatbuffers::FlatBufferBuilder& builder) {
   const int32_t largest = numbers.empty() ? 0 : std::ranges::max(numbers);
-  if (largest > UINT16_MAX) return {wire::Numbers_Ints, wire::CreateIntsDirect(builder, &numbers).Union()};
+  if (largest > UINT16_MAX)
+    return {wire::Numbers_Ints, wire::CreateIntsDirect(builder, &numbers).Union()};
   if (largest > UINT8_MAX) {
     const std::vector<uint16_t> shorts(numbers.begin(), numbers.end());
     return {wire::Numbers_Shorts, wire::CreateShortsDirect(builder, &shorts).Union()};
@@ -140,8 +145,8 @@ bool IsWorthSparse(const Value& constant) {
   constexpr size_t kLayoutBytes = 400;
   const TensorType& type = constant.type;
   const TypeSet types = DataType::kFloat32 | DataType::kFloat16 | DataType::kInt8;
-  if (!constant.data || type.shape.rank() < 2 || type.shape.count() == 0 || !types.contains(type.dtype) ||
-      type.quantization.four_bit) {
+  if (!constant.data || type.shape.rank() < 2 || type.shape.count() == 0 ||
+      !types.contains(type.dtype) || type.quantization.four_bit) {
     return false;
   }
   const size_t size = SizeOf(type.dtype);
@@ -176,8 +181,10 @@ SparseConstant WriteSparse(const Value& constant, flatbuffers::FlatBufferBuilder
     levels.push_back(wire::CreateLevel(builder, false, static_cast<int32_t>(shape[axis])));
   const auto [starts_kind, starts_table] = WriteNumbers(starts, builder);
   const auto [indices_kind, indices_table] = WriteNumbers(indices, builder);
-  levels.push_back(wire::CreateLevel(builder, true, 0, starts_kind, starts_table, indices_kind, indices_table));
-  return {wire::CreateSparsityDirect(builder, &order, nullptr, &levels), SharedBytes(std::move(listed))};
+  levels.push_back(
+      wire::CreateLevel(builder, true, 0, starts_kind, starts_table, indices_kind, indices_table));
+  return {wire::CreateSparsityDirect(builder, &order, nullptr, &levels),
+          SharedBytes(std::move(listed))};
 }
 
 }  // namespace octavo::tflite

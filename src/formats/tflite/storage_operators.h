@@ -24,7 +24,17 @@ inline constexpr OpDef kVariableHandle{.name = "VAR_HANDLE"};
 // MediaPipe's transposed convolution, with Convolution. It works the result's shape out itself.
 inline constexpr OpDef kTransposeWithBias{.name = "Convolution2DTransposeBias"};
 
-// Replaces the first and the last of these. Nothing has checked the graph yet.
+// Along the depth, and in each plane.
+struct VolumeConvolution {
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  ops::Convolution plane;
+};
+
+// Operands: volume [N, D, H, W, C]; weights [KD, KH, KW, C, O]; optional bias.
+inline constexpr OpDef kVolumeConvolution{.name = "CONV_3D"};
+
+// Replaces all of these but the handle. Nothing has checked the graph yet.
 void ResolveStorageOperators(Graph& graph);
 
 // Stores as float16, or sparsely, the weights that are smaller so.

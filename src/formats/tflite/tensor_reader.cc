@@ -6,8 +6,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "formats/tflite/element_types.h"
-#include "ops/type_set.h"
 #include "formats/tflite/sparse.h"
+#include "ops/type_set.h"
 
 namespace octavo::tflite {
 namespace {
@@ -35,7 +35,8 @@ SharedBytes NormalizeBools(const SharedBytes& stored) {
 std::string WhyUnsupported(const wire::Tensor& tensor) {
   const ElementType type = ElementTypeOf(tensor.element_type());
   if (type.dtype == DataType::kUnsupported) return Format("{} tensors", type.name);
-  if (tensor.sparsity() != nullptr && (tensor.element_type() == kInt4Code || type.dtype == DataType::kBool))
+  if (tensor.sparsity() != nullptr &&
+      (tensor.element_type() == kInt4Code || type.dtype == DataType::kBool))
     return Format("sparse {} tensors", type.name);
   if (tensor.external_blob() != 0) return "tensors stored in another file";
   if (tensor.scaling() != nullptr && tensor.scaling()->scheme() != 0) {

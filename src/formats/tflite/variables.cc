@@ -29,7 +29,8 @@ using Handles = std::map<ValueId, VariableName>;
 Handles FindHandles(const Graph& graph) {
   Handles handles;
   for (const Node& node : graph.nodes) {
-    if (IsHandle(node) && node.outputs.size() == 1) handles[node.outputs[0]] = node.get<VariableName>();
+    if (IsHandle(node) && node.outputs.size() == 1)
+      handles[node.outputs[0]] = node.get<VariableName>();
   }
   return handles;
 }
@@ -144,14 +145,16 @@ ValueId AddHandle(Graph& graph, const std::string& name, std::vector<Node>& node
 Value FirstState(const Value& variable) {
   std::vector<std::byte> zeros(variable.type.byte_size());
   ops::FillWithZero({&variable.type, zeros.data()});
-  return {variable.name + "/first", variable.type, variable.first_state.value_or(SharedBytes(std::move(zeros)))};
+  return {variable.name + "/first", variable.type,
+          variable.first_state.value_or(SharedBytes(std::move(zeros)))};
 }
 
 }  // namespace
 
 bool ResolveVariables(Module& module) {
   const auto has_variables = [](const Graph& graph) {
-    return std::ranges::any_of(graph.nodes, [](const Node& node) { return IsHandle(node) || UsesVariable(node); });
+    return std::ranges::any_of(
+        graph.nodes, [](const Node& node) { return IsHandle(node) || UsesVariable(node); });
   };
   if (std::ranges::none_of(module.graphs, has_variables)) return false;
   Validate(module);
@@ -173,14 +176,15 @@ void AddVariableHandles(Module& module) {
         while (!names.insert(name).second) name += Format("_{}", names.size());
         entry->second = AddHandle(graph, name, first);
         const ValueId handle = AddHandle(initializer, name, initializer.nodes);
-        initializer.nodes.push_back(
-            MakeNode(ops::kAssignVariable, NoAttributes{}, {handle, initializer.Add(FirstState(variable))}));
+        initializer.nodes.push_back(MakeNode(ops::kAssignVariable, NoAttributes{},
+                                             {handle, initializer.Add(FirstState(variable))}));
       }
       node.inputs[0] = entry->second;
     }
     if (first.empty()) continue;
     // LiteRT runs that graph once, whichever caller comes first.
-    first.insert(first.begin(), MakeNode(ops::kCallOnce, Callees{{static_cast<int>(module.graphs.size())}}, {}));
+    first.insert(first.begin(),
+                 MakeNode(ops::kCallOnce, Callees{{static_cast<int>(module.graphs.size())}}, {}));
     graph.nodes.insert(graph.nodes.begin(), first.begin(), first.end());
   }
   if (!initializer.nodes.empty()) module.graphs.push_back(std::move(initializer));

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <string_view>
 #include <tuple>
 #include <utility>
-#include <set>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -17,12 +17,12 @@
 #include "formats/tflite/mapping.h"
 #include "formats/tflite/options_writer.h"
 #include "formats/tflite/schema_generated.h"
-#include "formats/tflite/subgraphs.h"
-#include "numerics/four_bit.h"
-#include "ops/unsupported.h"
 #include "formats/tflite/sparse.h"
 #include "formats/tflite/storage_operators.h"
+#include "formats/tflite/subgraphs.h"
 #include "formats/tflite/variables.h"
+#include "numerics/four_bit.h"
+#include "ops/unsupported.h"
 
 namespace octavo::tflite {
 namespace {
@@ -84,7 +84,8 @@ class Writer {
     }
     Tables<wire::Tensor> tensors;
     for (size_t id = 0; id < graph.values.size(); ++id) {
-      if (numbers_.back()[id] != kAbsent) tensors.push_back(WriteTensor(graph.values[id], sparse.contains(id)));
+      if (numbers_.back()[id] != kAbsent)
+        tensors.push_back(WriteTensor(graph.values[id], sparse.contains(id)));
     }
     Tables<wire::Node> nodes;
     for (const Node& node : graph.nodes) {
@@ -119,18 +120,20 @@ class Writer {
     const auto open_sizes = value.open_rank || value.has_fixed_shape() ? 0 : write(type.shape);
     const uint8_t code = is_handle ? kResourceCode : four_bit ? kInt4Code : CodeOf(type.dtype);
     return wire::CreateTensor(builder_, default_sizes, code, blob, name, scaling,
-                              value.is_state && !is_handle, sparse.sparsity, open_sizes, !value.open_rank);
+                              value.is_state && !is_handle, sparse.sparsity, open_sizes,
+                              !value.open_rank);
   }
 
   Offset<wire::Scaling> WriteScaling(const Quantization& quantization) {
     if (quantization.empty()) return 0;
-    // Their 8 bytes for each channel would outweigh a small layer's weights.
+    // Equal lists are stored once, since they can outweigh a small layer's weights.
     auto& zero_points = zero_point_lists_[quantization.zero_points];
     if (zero_points.IsNull()) {
       zero_points = builder_.CreateVector(
           std::vector<int64_t>(quantization.zero_points.begin(), quantization.zero_points.end()));
     }
-    const auto scales = builder_.CreateVector(quantization.scales);
+    auto& scales = scale_lists_[quantization.scales];
+    if (scales.IsNull()) scales = builder_.CreateVector(quantization.scales);
     return wire::CreateScaling(builder_, scales, zero_points, 0, quantization.axis);
   }
 
@@ -217,6 +220,7 @@ class Writer {
   // Those are found by their addresses, so sparse ones must stay.
   std::vector<SharedBytes> listed_;
   std::map<std::vector<int32_t>, Offset<flatbuffers::Vector<int64_t>>> zero_point_lists_;
+  std::map<std::vector<float>, Offset<flatbuffers::Vector<float>>> scale_lists_;
   Tables<wire::NodeKind> kinds_;
   std::map<std::pair<std::string_view, int>, uint32_t> kind_numbers_;
   std::vector<std::vector<ValueId>> numbers_;
@@ -231,7 +235,8 @@ std::vector<std::byte> Write(const Module& module) {
   AddVariableHandles(legal);
   // tflite-micro can unpack neither.
   for (Graph& graph : legal.graphs) {
-    if (module.target != Target::kMicro) CompactWeights(graph, module.has_half_weights, module.has_sparse_weights);
+    if (module.target != Target::kMicro)
+      CompactWeights(graph, module.has_half_weights, module.has_sparse_weights);
   }
   return Writer().Write(legal);
 }

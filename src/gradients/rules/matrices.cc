@@ -23,7 +23,6 @@ struct MatrixStack {
   MatrixStack Transposed() const { return {columns, rows, !transposed, starts}; }
 };
 
-
 // sums += left * right, for each matrix of the stacks.
 class StackProduct {
  public:

@@ -45,7 +45,8 @@ class StridedProduct {
 // The layer's three matrices, in both directions.
 class Products : public Arithmetic {
  public:
-  Products(const Frame& frame, const ops::Recurrence& layer, const kernels::TrainingKernels& kernels)
+  Products(const Frame& frame, const ops::Recurrence& layer,
+           const kernels::TrainingKernels& kernels)
       : frame_(frame), kernels_(kernels), matrices_(MatricesOf(layer, frame.Output(1).shape()[1])) {
     const int64_t rows = frame.Output().shape()[0] * frame.Output().shape()[1];
     for (size_t index = 0; index < matrices_.size(); ++index) {
@@ -128,7 +129,8 @@ class WalkBack {
         hidden_slopes_(frame.Scratch<float>(cells_).data()),
         cell_slopes_(frame.Scratch<float>(cells_).data()),
         reset_slopes_(frame.Scratch<float>(cells_).data()),
-        peepholes_(frame.Has(kPeepholes) ? frame.In(kPeepholes) : frame.Scratch<float>(3 * cells_).data()) {
+        peepholes_(frame.Has(kPeepholes) ? frame.In(kPeepholes)
+                                         : frame.Scratch<float>(3 * cells_).data()) {
     for (int64_t item = 0; item < batch_; ++item) {
       for (int64_t step = 0; step < Length(item); ++step) {
         float* before = before_ + Row(item, step) * cells_;
@@ -159,10 +161,12 @@ class WalkBack {
   }
   // Zeros if there is no source.
   void CopyItem(const float* source, int64_t index, float* target) const {
-    for (int64_t i = 0; i < cells_; ++i) target[i] = source != nullptr ? source[index * cells_ + i] : 0;
+    for (int64_t i = 0; i < cells_; ++i)
+      target[i] = source != nullptr ? source[index * cells_ + i] : 0;
   }
   void AddItem(const float* terms, float* target, int64_t index) const {
-    for (int64_t i = 0; i < cells_ && target != nullptr; ++i) target[index * cells_ + i] += terms[i];
+    for (int64_t i = 0; i < cells_ && target != nullptr; ++i)
+      target[index * cells_ + i] += terms[i];
   }
   float& FromInput(int64_t row, int64_t gate, int64_t i) const {
     return from_input_[row * products_.Stride(0) + gate * cells_ + i];
@@ -191,7 +195,8 @@ class WalkBack {
     if (is_lstm) FindCells(item);
     for (int64_t step = Length(item); step-- > 0;) {
       const int64_t row = Row(item, step);
-      if (const float* slopes = frame_.OutGradient()) AddItem(slopes + row * cells_, hidden_slopes_, 0);
+      if (const float* slopes = frame_.OutGradient())
+        AddItem(slopes + row * cells_, hidden_slopes_, 0);
       for (int64_t i = 0; i < cells_; ++i) {
         const float slope = std::exchange(hidden_slopes_[i], 0);
         if (is_lstm) StepLstm(row, i, earlier_cells_[step * cells_ + i], slope);
@@ -216,12 +221,14 @@ class WalkBack {
 
   Update UpdateCell(int64_t row, int64_t i, float before) const {
     const Point take = Gate(0, row, 0, i, peepholes_[i] * before);
-    const Point keep = layer_.couples_gates ? Point{1 - take.value, 0}
-                                            : Gate(0, row, 2, i, peepholes_[2 * cells_ + i] * before);
+    const Point keep = layer_.couples_gates
+                           ? Point{1 - take.value, 0}
+                           : Gate(0, row, 2, i, peepholes_[2 * cells_ + i] * before);
     const Point candidate = Gate(1, row, 3, i);
     const float cell = keep.value * before + take.value * candidate.value;
     const bool clips = layer_.cell_limit > 0 && std::abs(cell) > layer_.cell_limit;
-    return {take, keep, candidate, clips ? Point{std::copysign(layer_.cell_limit, cell), 0} : Point{cell, 1}};
+    return {take, keep, candidate,
+            clips ? Point{std::copysign(layer_.cell_limit, cell), 0} : Point{cell, 1}};
   }
 
   void FindCells(int64_t item) {
@@ -240,19 +247,22 @@ class WalkBack {
     const float of_show = slope * squashed.value * show.slope;
     const float of_cell = cell.slope * (cell_slopes_[i] + slope * show.value * squashed.slope +
                                         of_show * peepholes_[cells_ + i]);
-    const float of_take = of_cell * (candidate.value - (layer_.couples_gates ? before : 0)) * take.slope;
+    const float of_take =
+        of_cell * (candidate.value - (layer_.couples_gates ? before : 0)) * take.slope;
     const float of_keep = of_cell * before * keep.slope;
     SetSlope(row, 0, i, of_take);
     SetSlope(row, 1, i, of_show);
     SetSlope(row, 2, i, of_keep);
     SetSlope(row, 3, i, of_cell * take.value * candidate.slope);
-    cell_slopes_[i] = of_cell * keep.value + of_take * peepholes_[i] + of_keep * peepholes_[2 * cells_ + i];
+    cell_slopes_[i] =
+        of_cell * keep.value + of_take * peepholes_[i] + of_keep * peepholes_[2 * cells_ + i];
   }
 
   void StepGru(int64_t row, int64_t i, float slope) {
     const Point update = Gate(0, row, 0, i);
     const Point reset = Gate(0, row, 1, i);
-    float& recurrent = layer_.resets_product ? FromHidden(row, 2, i) : from_reset_[row * products_.Stride(2) + i];
+    float& recurrent =
+        layer_.resets_product ? FromHidden(row, 2, i) : from_reset_[row * products_.Stride(2) + i];
     const float factor = layer_.resets_product ? reset.value : 1;
     const Point candidate =
         OnCurve(layer_.curves[1], FromInput(row, 2, i) + factor * recurrent, layer_.sum_limit);
@@ -295,7 +305,8 @@ class WalkBack {
 
 class RecurrentLayer : public Operation {
  public:
-  explicit RecurrentLayer(const Site& site) : Operation(site), layer_(site.node.get<ops::Recurrence>()) {
+  explicit RecurrentLayer(const Site& site)
+      : Operation(site), layer_(site.node.get<ops::Recurrence>()) {
     opaque_operands = ~Operands(kSequence, kFirstHidden, kFirstCell);
   }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/op.h"
 #include "gradients/rules/convolver.h"
+#include "ops/op.h"
 
 namespace octavo::gradients {
 

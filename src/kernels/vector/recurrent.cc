@@ -25,7 +25,8 @@ OCTAVO_INLINE I32 ShiftRounding(I32 values, int shift) {
   return (values + (1 << (shift - 1)) + (values < 0)) >> shift;
 }
 
-OCTAVO_INLINE void LookUpWords(const int16_t* table, const int32_t* indices, int64_t count, int32_t* found) {
+OCTAVO_INLINE void LookUpWords(const int16_t* table, const int32_t* indices, int64_t count,
+                               int32_t* found) {
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) found[i] = table[indices[i]];
 }
@@ -43,20 +44,23 @@ void AdvanceIntegerLstm(const IntegerLstm& lstm, const int32_t* from_input, int3
     }
   }
   for (int gate = 0; gate < 4; ++gate)
-    LookUpWords(gate == 2 ? lstm.tanh : lstm.logistic, gates + gate * stride, cells, gates + gate * stride);
+    LookUpWords(gate == 2 ? lstm.tanh : lstm.logistic, gates + gate * stride, cells,
+                gates + gate * stride);
   const auto gate = [&](int index, int64_t at) __attribute__((always_inline)) {
     return Load<I32>(gates + index * stride + at);
   };
   for (int64_t at = 0; at < cells; at += kLanes) {
     const I32 kept = ShiftRounding(gate(1, at) * Load<I32>(cell + at), 15);
     const I32 taken = ShiftRounding(gate(0, at) * gate(2, at), 30 - lstm.cell_fraction_bits);
-    Store(Clamp(kept + taken, Splat<I32>(lstm.lowest_cell), Splat<I32>(lstm.highest_cell)), cell + at);
+    Store(Clamp(kept + taken, Splat<I32>(lstm.lowest_cell), Splat<I32>(lstm.highest_cell)),
+          cell + at);
   }
   LookUpWords(lstm.cell_tanh, cell, cells, gates);
   const UniformRescaler hidden(lstm.hidden);
   for (int64_t at = 0; at < cells; at += kLanes) {
     const I32 shown = hidden(gate(3, at) * gate(0, at));
-    Store(Clamp(shown + lstm.hidden_zero_point, Splat<I32>(INT8_MIN), Splat<I32>(INT8_MAX)), output + at);
+    Store(Clamp(shown + lstm.hidden_zero_point, Splat<I32>(INT8_MIN), Splat<I32>(INT8_MAX)),
+          output + at);
   }
 }
 

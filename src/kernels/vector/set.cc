@@ -19,8 +19,9 @@ extern const RangeKernels kRanges;
 extern const RecurrentKernels kRecurrent;
 extern const TrainingKernels kTraining;
 
-extern constexpr KernelSet kSet = {
-    OCTAVO_SET_NAME, kLanes, kStaging,  kProduct,    kPairs,   kDepthwise, kWinograd, kOutput,
-    kElementwise,    kChain, kMovement, kRowKernels, kPooling, kResize,    kRanges, kRecurrent, kTraining};
+extern constexpr KernelSet kSet = {OCTAVO_SET_NAME, kLanes,      kStaging, kProduct,     kPairs,
+                                   kDepthwise,      kWinograd,   kOutput,  kElementwise, kChain,
+                                   kMovement,       kRowKernels, kPooling, kResize,      kRanges,
+                                   kRecurrent,      kTraining};
 
 }  // namespace octavo::kernels::OCTAVO_SET

@@ -38,8 +38,7 @@ constexpr OpDef kReadVariable =
                   "constant that CALL_ONCE gives it."})
         .With(Trait::kStreams);
 
-constexpr OpDef kAssignVariable =
-    DefineOp<NoAttributes, InferAssign, AssignReference>(
-        {.name = "ASSIGN_VARIABLE", .types = kAnyType, .results = 0});
+constexpr OpDef kAssignVariable = DefineOp<NoAttributes, InferAssign, AssignReference>(
+    {.name = "ASSIGN_VARIABLE", .types = kAnyType, .results = 0});
 
 }  // namespace octavo::ops

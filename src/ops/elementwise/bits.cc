@@ -15,7 +15,8 @@ void InferBits(const NoAttributes& /*attributes*/, Inference& types) {
 
 template <class Function>
 void BitsReference(const NoAttributes& /*attributes*/, const Call& call) {
-  Dispatch<kBitTypes>(call.Input(0).dtype(), [&]<class T>() { CombineElements<T>(call, Function()); });
+  Dispatch<kBitTypes>(call.Input(0).dtype(),
+                      [&]<class T>() { CombineElements<T>(call, Function()); });
 }
 
 template <class Function>

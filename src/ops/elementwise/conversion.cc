@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <functional>
 #include <limits>
 #include <numeric>
-#include <complex>
 
 #include "base/error.h"
 #include "numerics/float16.h"
@@ -242,13 +242,13 @@ constexpr OpDef kDequantize = DefineOp<NoAttributes, InferDequantize, Dequantize
                                    .notes = "One scale, or one for each channel."})
                                   .With(Trait::kConverts, Trait::kReadsCodes);
 
-constexpr OpDef kCast =
-    DefineOp<NoAttributes, InferCast, CastReference>(
-        {.name = "CAST",
-         .types = kAnyType,
-         .family = Family::kPointwise,
-         .notes = "Floats round toward zero and saturate, and NaN gives 0. Integers wrap. A complex number gives its real part."})
-        .With(Trait::kReadsCodes, Trait::kCopiesIfAlike);
+constexpr OpDef kCast = DefineOp<NoAttributes, InferCast, CastReference>(
+                            {.name = "CAST",
+                             .types = kAnyType,
+                             .family = Family::kPointwise,
+                             .notes = "Floats round toward zero and saturate, and NaN gives 0. "
+                                      "Integers wrap. A complex number gives its real part."})
+                            .With(Trait::kReadsCodes, Trait::kCopiesIfAlike);
 
 constexpr OpDef kFakeQuant =
     DefineOp<FakeQuant, InferFakeQuant, FakeQuantReference>(

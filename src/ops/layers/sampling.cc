@@ -108,7 +108,8 @@ void GridSampleReference(const GridSample& how, const Call& call) {
         const int64_t size = shape[2 + axis];
         blend = blend.Crossed(BlendAlong(how, coordinates[axes - 1 - axis], size), size);
       }
-      for (int64_t c = 0; c < shape[1]; ++c) results[c * points + point] = blend.Sum(image + c * area);
+      for (int64_t c = 0; c < shape[1]; ++c)
+        results[c * points + point] = blend.Sum(image + c * area);
     }
   }
 }
@@ -119,7 +120,8 @@ void InferRegionAlign(const RegionAlign& align, Inference& types) {
   const Sizes image = types.InputSizes(0, "image", {4, DataType::kFloat32});
   const Sizes boxes = types.InputSizes(1, "boxes", {2, DataType::kFloat32});
   const Sizes owners = types.InputSizes(2, "batch indices", {1, kIndices});
-  if (!types.Allows(Same(boxes[1], 4) & Same(boxes[0], owners[0]) & AtMost(1, image[2] * image[3]))) {
+  if (!types.Allows(Same(boxes[1], 4) & Same(boxes[0], owners[0]) &
+                    AtMost(1, image[2] * image[3]))) {
     Fail("boxes of shape {} do not fit {} batch indices and an image of shape {}", ToString(boxes),
          ToString(owners[0]), ToString(image));
   }
@@ -141,7 +143,8 @@ class BoxSide {
     cell_ = length / static_cast<float>(cells);
     if (align.points == 0 && !(length <= static_cast<float>(kMostPointsOnSide + 4 * size)))
       Fail("a box is {} pixels long, far more than the image", length);
-    points_ = align.points > 0 ? align.points : static_cast<int64_t>(std::ceil(std::max(cell_, 0.0F)));
+    points_ =
+        align.points > 0 ? align.points : static_cast<int64_t>(std::ceil(std::max(cell_, 0.0F)));
   }
 
   int64_t points() const { return points_; }
@@ -180,7 +183,8 @@ void RegionAlignReference(const RegionAlign& align, const Call& call) {
   for (int64_t index = 0; index < call.Output().shape()[0]; ++index) {
     const float* box = &call.Input(1).values<float>()[4 * index];
     const float* image =
-        &call.Input(0).values<float>()[CheckedIndex(call.Input(2), index, shape[0]) * shape[1] * area];
+        &call.Input(0)
+             .values<float>()[CheckedIndex(call.Input(2), index, shape[0]) * shape[1] * area];
     const BoxSide rows(align, box[1], box[3], align.height, shape[2]);
     const BoxSide columns(align, box[0], box[2], align.width, shape[3]);
     const int64_t points = rows.points() * columns.points();
@@ -192,11 +196,13 @@ void RegionAlignReference(const RegionAlign& align, const Call& call) {
             rows.At(cell / align.width, point / columns.points())
                 .Crossed(columns.At(cell % align.width, point % columns.points()), shape[3]);
         for (int64_t c = 0; c < shape[1]; ++c) {
-          totals[c] = align.takes_maximum ? std::max(totals[c], LargestTerm(blend, image + c * area))
-                                          : totals[c] + blend.Sum(image + c * area);
+          totals[c] = align.takes_maximum
+                          ? std::max(totals[c], LargestTerm(blend, image + c * area))
+                          : totals[c] + blend.Sum(image + c * area);
         }
       }
-      const auto divisor = static_cast<float>(align.takes_maximum ? 1 : std::max<int64_t>(points, 1));
+      const auto divisor =
+          static_cast<float>(align.takes_maximum ? 1 : std::max<int64_t>(points, 1));
       for (int64_t c = 0; c < shape[1]; ++c)
         call.Output().values<float>()[(index * shape[1] + c) * cells + cell] = totals[c] / divisor;
     }

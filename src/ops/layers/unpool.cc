@@ -37,7 +37,8 @@ void PoolWithPositionsReference(const Pool& pool, const Call& call) {
     float largest = -INFINITY;
     positions[index] = 0;
     for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + pool.filter[0], shape[1]); ++y) {
-      for (int64_t x = std::max<int64_t>(left, 0); x < std::min(left + pool.filter[1], shape[2]); ++x) {
+      for (int64_t x = std::max<int64_t>(left, 0); x < std::min(left + pool.filter[1], shape[2]);
+           ++x) {
         const int64_t source = (line / window.rows.output * shape[1] + y) * shape[2] + x;
         const float value = call.Input(0).values<float>()[source * shape[3] + index % shape[3]];
         if (!(value > largest)) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <type_traits>
 
 #include "base/error.h"
 #include "base/function_ref.h"
@@ -69,14 +70,29 @@ void GatherReference(const Gather& gather, const Call& call) {
   const int64_t slabs = Axes(table, 0, axis).count();
   const int64_t slabs_per_batch = Axes(table, batch, axis).count();
   const int64_t lookups = AxesFrom(indices.shape(), batch).count();
-  RowCopier rows(call.Input(0), axis + 1, call.Output());
-  for (int64_t slab = 0; slab < slabs; ++slab) {
-    const int64_t first = slab / slabs_per_batch * lookups;
-    for (int64_t lookup = first; lookup < first + lookups; ++lookup) {
-      rows.Append(slab * table[axis] +
-                  CheckedIndex(indices, lookup, table[axis], gather.from_back));
+  const size_t row_bytes = AxesFrom(table, axis + 1).count() * SizeOf(call.Input(0).dtype());
+  const int64_t size = table[axis];
+  // The compiler copies a row of known length without a call.
+  const auto copy = [&]<class Index>(auto bytes, const Index* listed) {
+    std::byte* target = call.Output().data;
+    for (int64_t slab = 0; slab < slabs; ++slab) {
+      const std::byte* source = call.Input(0).data + slab * size * bytes;
+      const int64_t first = slab / slabs_per_batch * lookups;
+      for (int64_t lookup = first; lookup < first + lookups; ++lookup, target += bytes) {
+        int64_t index = listed[lookup];
+        if (index < 0 || index >= size)
+          index = CheckedIndex(indices, lookup, size, gather.from_back);
+        std::memcpy(target, source + index * bytes, bytes);
+      }
     }
-  }
+  };
+  Dispatch<kIndexTypes>(indices.dtype(), [&]<class Index>() {
+    const Index* listed = indices.values<Index>().data();
+    if (row_bytes == 1) return copy(std::integral_constant<size_t, 1>(), listed);
+    if (row_bytes == 4) return copy(std::integral_constant<size_t, 4>(), listed);
+    if (row_bytes == 8) return copy(std::integral_constant<size_t, 8>(), listed);
+    copy(row_bytes, listed);
+  });
 }
 
 // The shape of the parts of the table that the indices select.

@@ -17,9 +17,11 @@ constexpr TypeSet kWeightTypes = DataType::kFloat32 | DataType::kInt8;
 
 void RequireShape(const Inference& types, Slot slot, std::string_view role, TypeSet dtypes,
                   const Sizes& shape) {
-  const Sizes given = types.InputSizes(
-      slot, role,
-      {.rank = static_cast<int>(shape.size()), .types = dtypes, .scaled = true, .per_channel = true});
+  const Sizes given = types.InputSizes(slot, role,
+                                       {.rank = static_cast<int>(shape.size()),
+                                        .types = dtypes,
+                                        .scaled = true,
+                                        .per_channel = true});
   if (!types.Allows(Same(given, shape))) {
     Fail("the {} has shape {}, but must have {}", role, ToString(given), ToString(shape));
   }
@@ -36,9 +38,10 @@ void Infer(const Recurrence& layer, Inference& types) {
     Fail("it has {} outputs, but must have {}", types.output_count(), layer.results());
   if (!(layer.sum_limit >= 0 && layer.cell_limit >= 0)) Fail("its clips must not be negative");
   const Sizes sequence = types.InputSizes(kSequence, "input", {.rank = 3, .types = kReal});
-  const Size cells = types.InputSizes(kRecurrentWeights, "recurrent weights",
-                                      {.rank = 2, .per_channel = true})[1];
-  if (!types.Allows(AtMost(1, cells) & AtMost(1, sequence[2]))) Fail("it has no cells or no inputs");
+  const Size cells =
+      types.InputSizes(kRecurrentWeights, "recurrent weights", {.rank = 2, .per_channel = true})[1];
+  if (!types.Allows(AtMost(1, cells) & AtMost(1, sequence[2])))
+    Fail("it has no cells or no inputs");
   const Size rows = cells * layer.gates();
   const Size& batch = sequence[layer.batch_first ? 0 : 1];
   RequireShape(types, kInputWeights, "input weights", kWeightTypes, {rows, sequence[2]});

@@ -9,19 +9,19 @@
 
 namespace octavo {
 
-  enum class GateFunction : uint8_t {
-    kLogistic,
-    kTanh,
-    kRelu,
-    kAffine,
-    kLeakyRelu,
-    kThresholdedRelu,
-    kScaledTanh,
-    kHardSigmoid,
-    kElu,
-    kSoftsign,
-    kSoftplus,
-  };
+enum class GateFunction : uint8_t {
+  kLogistic,
+  kTanh,
+  kRelu,
+  kAffine,
+  kLeakyRelu,
+  kThresholdedRelu,
+  kScaledTanh,
+  kHardSigmoid,
+  kElu,
+  kSoftsign,
+  kSoftplus,
+};
 
 }  // namespace octavo
 

@@ -47,7 +47,8 @@ class GateProduct {
         bias_(call.Scratch<float>(rows_)) {
     const Slot bias = matrix.weights == kInputWeights ? kInputBias : kRecurrentBias;
     if (call.Has(bias))
-      std::ranges::copy(call.Input(bias).values<float>().subspan(matrix.first, rows_), bias_.data());
+      std::ranges::copy(call.Input(bias).values<float>().subspan(matrix.first, rows_),
+                        bias_.data());
     const Operand& weights = call.Input(matrix.weights);
     if (weights.dtype() == DataType::kFloat32 || rows_ == 0) return;
     largest_code_ = arithmetic.LargestOperand(index);
@@ -74,7 +75,8 @@ class GateProduct {
   void MultiplyIntegers(const float* operands, int64_t count) const {
     const int64_t padded = RoundUp(depth_, Arithmetic::kOperandPadding);
     for (int64_t item = 0; item < count; ++item)
-      steps_[item] = RoundRow(operands + item * depth_, depth_, largest_code_, &codes_[item * padded]);
+      steps_[item] =
+          RoundRow(operands + item * depth_, depth_, largest_code_, &codes_[item * padded]);
     arithmetic_.Multiply(index_, codes_.data(), count, totals_.data());
     for (int64_t item = 0; item < count; ++item) {
       float* __restrict sums = Row(item);

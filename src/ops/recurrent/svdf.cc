@@ -21,8 +21,8 @@ void InferSvdf(const Svdf& svdf, Inference& types) {
   const Sizes input = types.InputSizes(kFrame, "input", {.rank = 2});
   const Sizes features =
       types.InputSizes(kFeatureWeights, "feature weights", {2, dtype | DataType::kInt8, true});
-  const Sizes times = types.InputSizes(
-      kTimeWeights, "time weights", {2, integer ? DataType::kInt16 : kSvdfTypes, true});
+  const Sizes times = types.InputSizes(kTimeWeights, "time weights",
+                                       {2, integer ? DataType::kInt16 : kSvdfTypes, true});
   if (svdf.rank < 1 || !types.Allows(Divides(svdf.rank, features[0]) & Same(features[1], input[1]) &
                                      Same(times[0], features[0]) & AtMost(1, times[1]))) {
     Fail("weights of shapes {} and {} do not fit rank {} and an input of shape {}",
@@ -30,8 +30,9 @@ void InferSvdf(const Svdf& svdf, Inference& types) {
   }
   const Size units = FloorDiv(features[0], svdf.rank);
   if (types.Has(kUnitBias) &&
-      !types.Allows(Same(
-          types.InputSizes(kUnitBias, "bias", {1, integer ? DataType::kInt32 : dtype})[0], units))) {
+      !types.Allows(
+          Same(types.InputSizes(kUnitBias, "bias", {1, integer ? DataType::kInt32 : dtype})[0],
+               units))) {
     Fail("the bias must have {} elements", ToString(units));
   }
   types.State(kMemory, "state", {.types = integer ? DataType::kInt16 : dtype, .scaled = true});
@@ -93,7 +94,8 @@ void RunIntegerSvdf(const Svdf& svdf, const Call& call) {
   const Quantization& results = call.Output().quantization();
   const Multiplier to_memory =
       SplitMultiplier(scale(kFrame) * scale(kFeatureWeights) / scale(kMemory));
-  const Multiplier to_result = SplitMultiplier(scale(kMemory) * scale(kTimeWeights) / results.scale());
+  const Multiplier to_result =
+      SplitMultiplier(scale(kMemory) * scale(kTimeWeights) / results.scale());
   const int8_t* input = call.Input(kFrame).values<int8_t>().data();
   const int8_t* features = call.Input(kFeatureWeights).values<int8_t>().data();
   const int16_t* times = call.Input(kTimeWeights).values<int16_t>().data();
@@ -121,12 +123,11 @@ void SvdfReference(const Svdf& svdf, const Call& call) {
 
 }  // namespace
 
-constexpr OpDef kSvdf =
-    DefineOp<Svdf, InferSvdf, SvdfReference>(
-        {.name = "SVDF",
-         .types = kSvdfTypes,
-         .storable_operands = Operands(kFeatureWeights, kTimeWeights),
-         .notes = "The int8 form has int16 time weights and state."})
-        .With(Trait::kStreams);
+constexpr OpDef kSvdf = DefineOp<Svdf, InferSvdf, SvdfReference>(
+                            {.name = "SVDF",
+                             .types = kSvdfTypes,
+                             .storable_operands = Operands(kFeatureWeights, kTimeWeights),
+                             .notes = "The int8 form has int16 time weights and state."})
+                            .With(Trait::kStreams);
 
 }  // namespace octavo::ops

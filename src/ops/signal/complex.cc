@@ -14,10 +14,9 @@ void InferOfComplex(const NoAttributes& /*attributes*/, Inference& types) {
 
 template <class Function>
 void ComplexReference(const NoAttributes& /*attributes*/, const Call& call) {
-  std::ranges::transform(call.Input(0).values<std::complex<float>>(),
-                         call.Output().values<float>().begin(), [](std::complex<float> z) {
-                           return static_cast<float>(Function()(z.real(), z.imag()));
-                         });
+  std::ranges::transform(
+      call.Input(0).values<std::complex<float>>(), call.Output().values<float>().begin(),
+      [](std::complex<float> z) { return static_cast<float>(Function()(z.real(), z.imag())); });
 }
 
 template <class Function>

@@ -20,7 +20,8 @@ void RandomReference(const RandomNumbers& random, const Call& call) {
   if (state == 0) state = std::max<int64_t>(random.seed % kModulus, 1);
   const auto uniform = [&] {
     state = state * kMultiplier % kModulus;
-    return std::min(static_cast<float>(state - 1) / static_cast<float>(kModulus - 1), 0x1.fffffep-1F);
+    return std::min(static_cast<float>(state - 1) / static_cast<float>(kModulus - 1),
+                    0x1.fffffep-1F);
   };
   const std::span<float> numbers = call.Output().values<float>();
   if (!random.normal) {
@@ -32,7 +33,7 @@ void RandomReference(const RandomNumbers& random, const Call& call) {
     const float y = 2 * uniform() - 1;
     const float square = x * x + y * y;
     if (square > 1 || square == 0) continue;
-    const float factor = std::sqrt(-2 * static_cast<float>(lanes::Log<double>(square)) / square);
+    const float factor = std::sqrt(-2 * lanes::Log(square) / square);
     numbers[next++] = y * factor;
     if (next < numbers.size()) numbers[next++] = x * factor;
   }

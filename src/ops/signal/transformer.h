@@ -1,35 +1,50 @@
 #pragma once
 
-#include <complex>
+#include <array>
 #include <cstdint>
-#include <span>
 
-#include "ops/call.h"
+#include "ops/signal/fourier.h"
 
 namespace octavo::ops {
 
 // Throws if transforms of this length would take far more than n log n steps.
 void CheckFourierLength(int64_t length);
 
-// Discrete Fourier transforms of one length, in doubles and without the inverse's factor.
+// The first `count` numbers of a signal, times a window that may be null.
+struct SignalPart {
+  const float* numbers;
+  int64_t count;
+  // 2 for complex numbers.
+  int64_t parts;
+  const float* window = nullptr;
+  // The floats from one number to the next, here and in the result. With 0 they are neighbours.
+  int64_t stride = 0;
+};
+
+// Discrete Fourier transforms of one length, in doubles. Two are done at a time.
 class FourierTransformer {
  public:
-  using Complex = std::complex<double>;
+  FourierTransformer(const Call& call, const Fourier& fourier, int64_t length);
 
-  FourierTransformer(const Call& call, int64_t length, bool inverse);
-
-  // The caller fills one of these, and then calls the function for it.
-  std::span<Complex> signal() const { return signal_; }
-  std::span<double> real_signal() const { return real_signal_; }
-  std::span<const Complex> Transform() const;
-  // Gives the first length / 2 + 1 entries.
-  std::span<const Complex> TransformReals() const;
+  // Reads the signal at once. The result is there after Finish.
+  void Add(const SignalPart& signal, float* result);
+  void Finish();
 
  private:
-  const bool inverse_;
-  std::span<Complex> signal_;
-  std::span<double> real_signal_;
-  std::span<Complex> spectrum_;
+  struct Pending {
+    float* result = nullptr;
+    int64_t stride = 0;
+  };
+
+  const Fourier fourier_;
+  const int64_t length_;
+  // A real signal of even length is transformed as a complex one of half that.
+  const bool is_packed_;
+  // The two transforms' numbers take turns.
+  double* signal_;
+  double* spectrum_;
+  std::array<Pending, 2> pending_{};
+  size_t waiting_ = 0;
 };
 
 }  // namespace octavo::ops

@@ -54,7 +54,8 @@ Tensor ReadKeptTensor(StoredReader& reader) {
   const auto dtype = reader.Get<DataType>();
   const auto sizes = reader.GetList<std::vector<int64_t>>();
   const auto bytes = reader.GetList<std::vector<std::byte>>();
-  reader.Require(dtype <= DataType::kComplex64 && dtype != DataType::kUnsupported && sizes.size() <= Shape::kMaxRank);
+  reader.Require(dtype <= DataType::kComplex64 && dtype != DataType::kUnsupported &&
+                 sizes.size() <= Shape::kMaxRank);
   const TensorView view{dtype, Shape(sizes), bytes.data()};
   const auto is_bit = [](std::byte byte) { return byte <= std::byte{1}; };
   reader.Require(view.byte_size() == bytes.size() &&

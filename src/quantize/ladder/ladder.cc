@@ -25,8 +25,8 @@ constexpr double kBestSize = 0.1;
 constexpr double kDoubt = 3;
 // The search goes to the top after so many trials that fall short.
 constexpr int kMostBoldTrials = 3;
-// For a goal that the user has set, or if it went far too high, it then looks for a lower step that suffices, in as many trials
-// as these cycles of the float model pay for.
+// For a goal that the user has set, or if it went far too high, it then looks for a lower step that
+// suffices, in as many trials as these cycles of the float model pay for.
 constexpr double kBisectingCycles = 2e10;
 constexpr Bounds<double> kBisectingTrials{2, 10};
 

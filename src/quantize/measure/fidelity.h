@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "data/values.h"
 #include "octavo/tensor.h"
 #include "quantize/measure/channel_groups.h"
-#include "data/values.h"
 
 namespace octavo::quantize {
 

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "ops/recurrent/recurrence.h"
 #include "quantize/plan/weighted_layer.h"
 #include "quantize/targets/integer_form.h"
-#include "ops/recurrent/recurrence.h"
 
 namespace octavo::quantize {
 namespace {
@@ -183,7 +183,8 @@ class Chooser {
       }
     });
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
-      if (plan_.stored_weights[index]) StoreWeights(graph_.nodes[index], parameters.operands[index]);
+      if (plan_.stored_weights[index])
+        StoreWeights(graph_.nodes[index], parameters.operands[index]);
     }
     return parameters;
   }

@@ -22,7 +22,8 @@ constexpr NodePrecision kStaysFloat{DataType::kFloat32};
 // The runtime computes these in the last stage of the layer before them, where rounding their
 // operands and results would only lose digits.
 bool StaysFloatBetweenLayers(const Graph& graph, const Node& node, Between between) {
-  if (between == Between::kIntegers || SumsProducts(node)) return false;
+  if (between == Between::kIntegers || SumsProducts(node) || node.op->storable_operands != 0)
+    return false;
   if (OnlySelects(node)) return Reals(graph, node.outputs).empty();
   const bool sums = node.op->has(Trait::kAverages) ||
                     (node.op->has(Trait::kAffine) && node.op->has(Trait::kHomogeneous) &&

@@ -4,12 +4,12 @@
 #include <set>
 
 #include "base/error.h"
+#include "ops/elementwise/conversion.h"
 #include "ops/facts.h"
 #include "ops/kinds.h"
 #include "ops/op.h"
 #include "quantize/measure/fidelity.h"
 #include "quantize/targets/integer_form.h"
-#include "ops/elementwise/conversion.h"
 
 namespace octavo::quantize {
 namespace {

@@ -15,6 +15,7 @@
 #include "ops/movement/gather.h"
 #include "ops/movement/transpose.h"
 #include "ops/recurrent/lstm.h"
+#include "ops/recurrent/recurrence.h"
 #include "ops/reduction/normalization.h"
 #include "ops/reduction/ranking.h"
 #include "ops/reduction/reduction.h"
@@ -24,7 +25,6 @@
 #include "runtime/steps/flat.h"
 #include "runtime/steps/ranges.h"
 #include "runtime/steps/steps.h"
-#include "ops/recurrent/recurrence.h"
 
 namespace octavo {
 namespace {

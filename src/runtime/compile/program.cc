@@ -9,9 +9,9 @@
 #include "passes/expand.h"
 #include "passes/fuse.h"
 #include "passes/prune.h"
+#include "passes/recurrent.h"
 #include "passes/specialize.h"
 #include "runtime/compile/lower.h"
-#include "passes/recurrent.h"
 
 namespace octavo {
 namespace {

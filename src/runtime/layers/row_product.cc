@@ -56,14 +56,15 @@ void RowProduct::Multiply(const void* operands, int64_t count, void* sums) const
   const int64_t stride = RoundUp(sums_, kSumPadding);
   const int64_t whole_vectors = width_ / lanes_;
   for (int64_t row = 0; row < count; row += std::ssize(rows_)) {
-    kernels::Product product{.activations = static_cast<const std::byte*>(operands) + row * operand_bytes_,
-                             .rows = rows_.data(),
-                             .row_count = std::min(count - row, std::ssize(rows_)),
-                             .initial = zeros_.data(),
-                             .vectors = whole_vectors,
-                             .sum_stride = stride,
-                             .lowest = -INFINITY,
-                             .highest = INFINITY};
+    kernels::Product product{
+        .activations = static_cast<const std::byte*>(operands) + row * operand_bytes_,
+        .rows = rows_.data(),
+        .row_count = std::min(count - row, std::ssize(rows_)),
+        .initial = zeros_.data(),
+        .vectors = whole_vectors,
+        .sum_stride = stride,
+        .lowest = -INFINITY,
+        .highest = INFINITY};
     int64_t first = 0;
     for (const PackedPanel& panel : panels_) {
       product.steps = panel.steps.data();

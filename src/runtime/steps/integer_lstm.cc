@@ -79,7 +79,8 @@ class IntegerLstmTask : public Task {
     int32_t* output = cell + stride_;
     auto* last = reinterpret_cast<int16_t*>(output + stride_);
     int16_t* operands = last + 2 * stride_;
-    std::fill(reinterpret_cast<std::byte*>(cell), workspace.Scratch(0) + scratch_bytes, std::byte{0});
+    std::fill(reinterpret_cast<std::byte*>(cell), workspace.Scratch(0) + scratch_bytes,
+              std::byte{0});
 
     const std::vector<ValueId>& inputs = step_.inputs;
     int8_t* kept_output = workspace.Write<int8_t>(inputs[1]) + item * cells_;
@@ -95,8 +96,8 @@ class IntegerLstmTask : public Task {
     for (int64_t first = 0; first < times; first += kTimesAtOnce) {
       const int64_t count = std::min(kTimesAtOnce, times - first);
       for (int64_t time = 0; time < count; ++time) {
-        Centre(workspace.Read<int8_t>(inputs[0]) + row_at(first + time) * sequence_[2], sequence_[2],
-               input_zero, operands + time * depth_);
+        Centre(workspace.Read<int8_t>(inputs[0]) + row_at(first + time) * sequence_[2],
+               sequence_[2], input_zero, operands + time * depth_);
       }
       products_.from_input.Multiply(operands, count, from_input);
       for (int64_t time = 0; time < count; ++time) {
@@ -104,8 +105,9 @@ class IntegerLstmTask : public Task {
         products_.from_output.Multiply(last, 1, from_output);
         workspace.kernels().recurrent.integer_lstm(lstm_, from_input + time * 4 * stride_,
                                                    from_output, cell, output);
-        std::copy_n(output, cells_,
-                    workspace.Write<int8_t>(step_.node->outputs[0]) + row_at(first + time) * cells_);
+        std::copy_n(
+            output, cells_,
+            workspace.Write<int8_t>(step_.node->outputs[0]) + row_at(first + time) * cells_);
       }
     }
     std::copy_n(output, cells_, kept_output);
@@ -146,12 +148,13 @@ class IntegerLstmStep : public Step {
 
 // Empty unless the node is of the plain form.
 std::vector<const Value*> PlainWeights(const Lowering& lowering, const Node& node) {
-  if (lowering.type(node.inputs[0]).dtype != DataType::kInt8 || node.has_input(lstm_cell::kProjection))
+  if (lowering.type(node.inputs[0]).dtype != DataType::kInt8 ||
+      node.has_input(lstm_cell::kProjection))
     return {};
   std::vector<const Value*> weights;
   for (size_t gate = 0; gate < lstm_cell::kGateCount; ++gate) {
-    if (!node.has_input(lstm_cell::InputWeights(gate)) || node.has_input(lstm_cell::Peephole(gate)) ||
-        node.has_input(lstm_cell::NormWeights(gate))) {
+    if (!node.has_input(lstm_cell::InputWeights(gate)) ||
+        node.has_input(lstm_cell::Peephole(gate)) || node.has_input(lstm_cell::NormWeights(gate))) {
       return {};
     }
     for (const size_t slot : {lstm_cell::InputWeights(gate), lstm_cell::RecurrentWeights(gate)}) {
@@ -169,7 +172,9 @@ std::vector<const Value*> PlainWeights(const Lowering& lowering, const Node& nod
 
 // Where a factor is formed in float follows the reference.
 std::optional<kernels::IntegerLstm> ConstantsOf(const Lowering& lowering, const Node& node) {
-  const auto scale = [&](size_t slot) { return lowering.type(node.inputs[slot]).quantization.scale(); };
+  const auto scale = [&](size_t slot) {
+    return lowering.type(node.inputs[slot]).quantization.scale();
+  };
   const auto& attributes = node.get<ops::Lstm>();
   const Quantization& hidden = attributes.intermediates[lstm_cell::kHidden].quantization;
   const int64_t cells = lowering.type(node.inputs[lstm_cell::GateBias(0)]).shape[0];
@@ -192,7 +197,8 @@ std::optional<kernels::IntegerLstm> ConstantsOf(const Lowering& lowering, const 
     };
     lstm.from_input[gate] = multiplier(lstm_cell::InputWeights(gate), lstm_cell::kSequence);
     lstm.from_output[gate] = multiplier(lstm_cell::RecurrentWeights(gate), lstm_cell::kOutputState);
-    if (std::max(lstm.from_input[gate].exponent, lstm.from_output[gate].exponent) > kLargestExponent)
+    if (std::max(lstm.from_input[gate].exponent, lstm.from_output[gate].exponent) >
+        kLargestExponent)
       return std::nullopt;
   }
   const bool fits = lstm.hidden.exponent < 0 && std::in_range<int16_t>(lstm.hidden_zero_point);

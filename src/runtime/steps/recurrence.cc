@@ -16,11 +16,13 @@ class PackedArithmetic : public recurrence::Arithmetic {
  public:
   PackedArithmetic(const Lowering& lowering, const Node& node) : kernels_(lowering.kernels()) {
     const int64_t cells = lowering.type(node.inputs[recurrence::kRecurrentWeights]).shape[1];
-    for (const recurrence::Matrix& matrix : recurrence::MatricesOf(node.get<ops::Recurrence>(), cells)) {
+    for (const recurrence::Matrix& matrix :
+         recurrence::MatricesOf(node.get<ops::Recurrence>(), cells)) {
       const Value& weights = lowering.value(node.inputs[matrix.weights]);
       const int64_t depth = weights.type.shape[1];
       const auto pack = [&](auto all) {
-        products_.emplace_back(*lowering.packer(), all.subspan(matrix.first * depth, matrix.rows * depth), depth);
+        products_.emplace_back(*lowering.packer(),
+                               all.subspan(matrix.first * depth, matrix.rows * depth), depth);
       };
       const bool is_float = weights.type.dtype == DataType::kFloat32;
       is_float ? pack(weights.values<float>()) : pack(weights.values<int8_t>());
@@ -33,14 +35,16 @@ class PackedArithmetic : public recurrence::Arithmetic {
   void Multiply(size_t matrix, const float* operands, int64_t count, float* sums) const override {
     products_[matrix].Multiply(operands, count, sums);
   }
-  void Multiply(size_t matrix, const int16_t* operands, int64_t count, int32_t* sums) const override {
+  void Multiply(size_t matrix, const int16_t* operands, int64_t count,
+                int32_t* sums) const override {
     products_[matrix].Multiply(operands, count, sums);
   }
   int32_t LargestOperand(size_t matrix) const override { return largest_operands_[matrix]; }
 
   void Apply(const ops::GateCurve& curve, std::span<float> values) const override {
     using Kind = ops::GateCurve::Kind;
-    if (curve.kind != Kind::kLogistic && curve.kind != Kind::kTanh) return Arithmetic::Apply(curve, values);
+    if (curve.kind != Kind::kLogistic && curve.kind != Kind::kTanh)
+      return Arithmetic::Apply(curve, values);
     kernels_.elementwise.unary_floats(
         curve.kind == Kind::kTanh ? kernels::UnaryOp::kTanh : kernels::UnaryOp::kLogistic,
         values.data(), std::ssize(values), -INFINITY, INFINITY, values.data());
@@ -59,7 +63,8 @@ class RecurrenceTask : public Task {
     const Shape& sequence = workspace.shape(node.inputs[recurrence::kSequence]);
     const TensorType& recurrent = workspace.type(node.inputs[recurrence::kRecurrentWeights]);
     kernel = recurrent.dtype == DataType::kFloat32 ? "float product" : "word product";
-    multiply_adds = sequence[0] * sequence[1] * recurrent.shape[0] * (sequence[2] + recurrent.shape[1]);
+    multiply_adds =
+        sequence[0] * sequence[1] * recurrent.shape[0] * (sequence[2] + recurrent.shape[1]);
   }
 
   void Run(Workspace& workspace) override {

@@ -116,7 +116,8 @@ ValueId DilatedSum(GraphBuilder& graph, ValueId image, const ops::Pool& pool, Di
       count =
           Plus(graph, count, CastTo(graph, windows.Within(tap, before, after), DataType::kInt64));
     }
-    result = divisor == Divisor::kNone ? sum : Over(graph, sum, CastTo(graph, count, DataType::kFloat32));
+    result = divisor == Divisor::kNone ? sum
+                                       : Over(graph, sum, CastTo(graph, count, DataType::kFloat32));
   }
   return result;
 }

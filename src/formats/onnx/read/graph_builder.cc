@@ -61,6 +61,12 @@ ValueId GraphBuilder::Add(Value value, ElementType stored_type) {
   return id;
 }
 
+ValueId GraphBuilder::InFloat32(ValueId input) {
+  const ValueId id = Apply(ops::kCast, {input}, DataType::kFloat32);
+  sources_[id].stored_type = StoredTypeOf(input);
+  return id;
+}
+
 ValueId GraphBuilder::AddState(DataType type) {
   const ValueId id = Add({.type = {type}, .is_state = true});
   facts_.LearnDeclared(id);

@@ -54,6 +54,8 @@ class GraphBuilder : OwnedGraph, public FoldingEditor {
   ValueId Add(Value value, ElementType stored_type);
   // A scalar that starts at 0, and lasts between runs.
   ValueId AddState(DataType type);
+  // An input in float32. StoredTypeOf still gives its own type.
+  ValueId InFloat32(ValueId input);
   // Scalars.
   ValueId Float(float number) { return Constant<float>({}, {number}); }
   ValueId Integer(int64_t number) { return Constant<int64_t>({}, {number}); }

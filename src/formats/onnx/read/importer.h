@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <map>
 
 #include "formats/onnx/read/graph_builder.h"
 #include "formats/onnx/read/messages.h"

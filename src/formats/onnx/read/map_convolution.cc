@@ -1,9 +1,9 @@
 #include <array>
 #include <utility>
 
+#include "base/error.h"
 #include "formats/onnx/read/importer.h"
 #include "formats/onnx/read/steps.h"
-#include "base/error.h"
 #include "formats/onnx/read/windows.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/logic.h"
@@ -50,7 +50,8 @@ int64_t CheckGroups(const Importer& node, bool transposed) {
 ValueId FilterOf(Importer& node, ValueId weights, bool exchanged) {
   const int32_t first = exchanged ? 1 : 0;
   const bool one_row = node.RankOf(weights) == 3;
-  return node.Transposed(weights, {first, one_row ? Importer::kNewAxis : 2, one_row ? 2 : 3, 1 - first});
+  return node.Transposed(weights,
+                         {first, one_row ? Importer::kNewAxis : 2, one_row ? 2 : 3, 1 - first});
 }
 
 Pair TapsOf(const Importer& node, ValueId filter) {
@@ -61,13 +62,17 @@ ValueId Convolve(Importer& node, ValueId input, ValueId weights, int64_t groups)
   const ValueId image = ChannelsLast(node, input);
   const bool depthwise = groups > 1 && node.ShapeOf(weights)[1] == 1;
   const ValueId filter = FilterOf(node, weights, depthwise);
-  const ops::Convolution convolution{.window = WindowReader(node).Sliding(image, TapsOf(node, filter)), .groups = groups};
-  return ChannelsFirst(node, node.Step(depthwise ? ops::kDepthwiseConv2D : ops::kConv2D, convolution,
-                                       {image, filter, node.OptionalInput(2)}), node.RankOf(input));
+  const ops::Convolution convolution{
+      .window = WindowReader(node).Sliding(image, TapsOf(node, filter)), .groups = groups};
+  return ChannelsFirst(node,
+                       node.Step(depthwise ? ops::kDepthwiseConv2D : ops::kConv2D, convolution,
+                                 {image, filter, node.OptionalInput(2)}),
+                       node.RankOf(input));
 }
 
 // Sets the window's padding, and gives the height and width of the result.
-ValueId PlaceTransposed(Importer& node, const WindowReader& reader, ValueId image, Pair taps, ops::Window& window) {
+ValueId PlaceTransposed(Importer& node, const WindowReader& reader, ValueId image, Pair taps,
+                        ops::Window& window) {
   const AutoPad auto_pad = reader.auto_pad();
   const Pair extra = reader.PairOf("output_padding", 0);
   const bool has_size = node.attributes().Has("output_shape");
@@ -114,9 +119,10 @@ ValueId ConvolveTransposed(Importer& node, ValueId input, ValueId weights, int64
   if (constexpr int64_t kMaxGroups = 4096; groups > kMaxGroups)
     Refuse(Format("attribute \"group\" above {}", kMaxGroups));
   ops::Convolution convolution{reader.Listed()};
-  const ValueId filter =
-      SpreadTaps(node, FilterOf(node, weights, true), std::exchange(convolution.window.dilation, {1, 1}));
-  const ValueId area = PlaceTransposed(node, reader, image, TapsOf(node, filter), convolution.window);
+  const ValueId filter = SpreadTaps(node, FilterOf(node, weights, true),
+                                    std::exchange(convolution.window.dilation, {1, 1}));
+  const ValueId area =
+      PlaceTransposed(node, reader, image, TapsOf(node, filter), convolution.window);
   const ValueId sizes = Join(node, {SizesOf(node, image, {0}), area, SizesOf(node, filter, {0})});
   // Each group is a convolution of its own.
   const auto parts = [&](ValueId whole) {
@@ -131,8 +137,9 @@ ValueId ConvolveTransposed(Importer& node, ValueId input, ValueId weights, int64
     images[group] = node.Step(ops::kTransposeConv, convolution,
                               {images[group], filters[group], biases[group], sizes});
   }
-  return ChannelsFirst(node, groups == 1 ? images[0] : node.Step(ops::kConcatenation, ops::AlongAxis{3}, images),
-                       node.RankOf(input));
+  return ChannelsFirst(
+      node, groups == 1 ? images[0] : node.Step(ops::kConcatenation, ops::AlongAxis{3}, images),
+      node.RankOf(input));
 }
 
 // For each plane of a volume's result and each tap along the depth, the plane of the input that it
@@ -145,17 +152,22 @@ ValueId SourcePlanes(Importer& node, bool transposed) {
   ops::Window window = transposed ? reader.Listed() : reader.Sliding(column, taps, true);
   const Pair reach = {(taps[0] - 1) * window.dilation[0] + 1, 1};
   const ValueId stride = node.Integer(window.stride[0]);
-  const ValueId offsets = Times(node, node.Integers(Count(0, taps[0])), node.Integer(window.dilation[0]));
+  const ValueId offsets =
+      Times(node, node.Integers(Count(0, taps[0])), node.Integer(window.dilation[0]));
   const auto planes = [&](ValueId count) {
-    return WithTrailingAxes(node, node.Apply(ops::kRange, {node.Integer(0), count, node.Integer(1)}), 1);
+    return WithTrailingAxes(node,
+                            node.Apply(ops::kRange, {node.Integer(0), count, node.Integer(1)}), 1);
   };
   if (!transposed) {
-    const ValueId spare = Plus(node, SizeOfAxis(node, column, 1), node.Integer(window.pad_before[0] + window.pad_after[0] - reach[0]));
+    const ValueId spare = Plus(node, SizeOfAxis(node, column, 1),
+                               node.Integer(window.pad_before[0] + window.pad_after[0] - reach[0]));
     const ValueId count = Plus(node, node.Apply(ops::kFloorDiv, {spare, stride}), node.Integer(1));
-    return Plus(node, Times(node, planes(count), stride), Minus(node, offsets, node.Integer(window.pad_before[0])));
+    return Plus(node, Times(node, planes(count), stride),
+                Minus(node, offsets, node.Integer(window.pad_before[0])));
   }
   const ValueId count = Item(node, PlaceTransposed(node, reader, column, reach, window), 0, 0);
-  const ValueId places = Minus(node, Plus(node, planes(count), node.Integer(window.pad_before[0])), offsets);
+  const ValueId places =
+      Minus(node, Plus(node, planes(count), node.Integer(window.pad_before[0])), offsets);
   return Choose(node, ops::kEqual, node.Apply(ops::kFloorMod, {places, stride}), node.Integer(0),
                 node.Apply(ops::kFloorDiv, {places, stride}), node.Integer(-1));
 }
@@ -165,7 +177,8 @@ template <bool kTransposed>
 void MapConvolution(Importer& node) {
   const ValueId input = node.InputOfRank(0, node.RankOf(node.Input(1)));
   const int rank = node.RankOf(input);
-  if (rank < 3 || rank > 5) Refuse(Format("an input of rank {}: it must have 1 to 3 spatial axes", rank));
+  if (rank < 3 || rank > 5)
+    Refuse(Format("an input of rank {}: it must have 1 to 3 spatial axes", rank));
   const int64_t groups = CheckGroups(node, kTransposed);
   const auto convolve = kTransposed ? ConvolveTransposed : Convolve;
   if (rank < 5) return node.Finish(convolve(node, input, node.Input(1), groups));
@@ -174,12 +187,15 @@ void MapConvolution(Importer& node) {
   const ValueId zeros = SizeOfAxis(node, input, 2);
   ValueId sources = node.Apply(ops::kMinimum, {SourcePlanes(node, kTransposed), zeros});
   sources = Choose(node, ops::kLess, sources, node.Integer(0), zeros, sources);
-  const ValueId padded = node.Apply(ops::kPad, {input, node.Constant<int64_t>({5, 2}, {0, 0, 0, 0, 0, 1, 0, 0, 0, 0})});
-  const ValueId met = node.Transposed(node.Step(ops::kGather, ops::Gather{2}, {padded, sources}), {0, 2, 4, 5, 1, 3});
+  const ValueId padded = node.Apply(
+      ops::kPad, {input, node.Constant<int64_t>({5, 2}, {0, 0, 0, 0, 0, 1, 0, 0, 0, 0})});
+  const ValueId met = node.Transposed(node.Step(ops::kGather, ops::Gather{2}, {padded, sources}),
+                                      {0, 2, 4, 5, 1, 3});
   const ValueId images = ChannelsFirst(node, WithAxesMerged(node, FlattenedFrom(node, met, 4)), 4);
   const Shape taps = node.ShapeOf(node.Input(1));
-  const ValueId weights = kTransposed ? WithAxesMerged(node, MovedAxis(node, node.Input(1), 2, 1))
-                                      : Reshaped(node, node.Input(1), node.Integers({taps[0], -1, taps[3], taps[4]}));
+  const ValueId weights =
+      kTransposed ? WithAxesMerged(node, MovedAxis(node, node.Input(1), 2, 1))
+                  : Reshaped(node, node.Input(1), node.Integers({taps[0], -1, taps[3], taps[4]}));
   const ValueId planes = ChannelsLast(node, convolve(node, images, weights, groups));
   node.Finish(MovedAxis(node, WithAxesParted(node, planes, met), 4, 1));
 }
@@ -188,8 +204,8 @@ void MapConvolution(Importer& node) {
 
 std::span<const Mapping> ConvolutionMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"Conv", MapConvolution<false>},
-{"ConvTranspose", MapConvolution<true>},
+      {"Conv", MapConvolution<false>},
+      {"ConvTranspose", MapConvolution<true>},
   });
   return kMappings;
 }

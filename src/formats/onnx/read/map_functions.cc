@@ -6,8 +6,8 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/curve.h"
 #include "ops/elementwise/logic.h"
-#include "ops/elementwise/unary.h"
 #include "ops/elementwise/rectifier.h"
+#include "ops/elementwise/unary.h"
 #include "ops/movement/gather.h"
 
 namespace octavo::onnx {
@@ -36,43 +36,60 @@ ValueId Cosh(Importer& node, ValueId x) {
   return Plus(node, half, Over(node, node.Float(0.25F), half));
 }
 
-ValueId Sinh(Importer& node, ValueId x) { return Times(node, node.Apply(ops::kTanh, {x}), Cosh(node, x)); }
+ValueId Sinh(Importer& node, ValueId x) {
+  return Times(node, node.Apply(ops::kTanh, {x}), Cosh(node, x));
+}
 
 ValueId Root(Importer& node, ValueId x) { return node.Apply(ops::kSqrt, {x}); }
 
 ValueId Asin(Importer& node, ValueId x) {
   const ValueId one = node.Float(1);
-  return node.Apply(ops::kAtan2, {x, Root(node, Times(node, Minus(node, one, x), Plus(node, one, x)))});
+  return node.Apply(ops::kAtan2,
+                    {x, Root(node, Times(node, Minus(node, one, x), Plus(node, one, x)))});
 }
 
 ValueId Asinh(Importer& node, ValueId x) {
   const ValueId one = node.Float(1);
   const ValueId size = Magnitude(node, x);
   const ValueId inverse = Over(node, one, size);
-  const ValueId rest = Over(node, size, Plus(node, inverse, Root(node, Plus(node, Times(node, inverse, inverse), one))));
+  const ValueId rest = Over(
+      node, size, Plus(node, inverse, Root(node, Plus(node, Times(node, inverse, inverse), one))));
   return Times(node, node.Apply(ops::kSign, {x}), LogOfOnePlus(node, Plus(node, size, rest)));
 }
 
 ValueId Acosh(Importer& node, ValueId x) {
   const ValueId excess = Minus(node, x, node.Float(1));
-  return LogOfOnePlus(node, Plus(node, excess, Times(node, Root(node, excess), Root(node, Plus(node, x, node.Float(1))))));
+  return LogOfOnePlus(
+      node, Plus(node, excess,
+                 Times(node, Root(node, excess), Root(node, Plus(node, x, node.Float(1))))));
 }
 
 ValueId Atanh(Importer& node, ValueId x) {
-  return Scaled(node, Minus(node, LogOfOnePlus(node, x), LogOfOnePlus(node, node.Apply(ops::kNeg, {x}))), 0.5F);
+  return Scaled(node,
+                Minus(node, LogOfOnePlus(node, x), LogOfOnePlus(node, node.Apply(ops::kNeg, {x}))),
+                0.5F);
 }
 
 ValueId Shrink(Importer& node, ValueId x) {
-  const ValueId shift = Scaled(node, node.Apply(ops::kSign, {x}), node.attributes().Float("bias", 0));
-  return Choose(node, ops::kGreater, Magnitude(node, x), node.Float(node.attributes().Float("lambd", 0.5F)),
-                Minus(node, x, shift), node.Float(0));
+  const ValueId shift =
+      Scaled(node, node.Apply(ops::kSign, {x}), node.attributes().Float("bias", 0));
+  return Choose(node, ops::kGreater, Magnitude(node, x),
+                node.Float(node.attributes().Float("lambd", 0.5F)), Minus(node, x, shift),
+                node.Float(0));
 }
 
 template <ValueId (*kFunction)(Importer&, ValueId)>
 void MapFunction(Importer& node) {
   const ValueId input = node.Input(0);
-  if (node.TypeOf(input) != DataType::kFloat32) Refuse("tensors of type " + ToString(node.StoredTypeOf(input)));
+  if (node.TypeOf(input) != DataType::kFloat32)
+    Refuse("tensors of type " + ToString(node.StoredTypeOf(input)));
   node.Finish(kFunction(node, input));
+}
+
+// In float32, values just above -1 would give an infinity.
+void MapLogOfOnePlus(Importer& node) {
+  if (node.StoredTypeOf(node.Input(0)) == ElementType::kFloat64) Refuse("tensors of type float64");
+  MapFunction<LogOfOnePlus>(node);
 }
 
 void FinishGated(Importer& node, std::string_view gate) {
@@ -91,7 +108,8 @@ void MapBitShift(Importer& node) {
   while (powers.size() <= 32) powers.push_back(2 * powers.back());
   const ValueId all = node.Integer(64);
   ValueId amount = CastTo(node, node.Input(1), DataType::kInt64);
-  amount = Choose(node, ops::kLess, amount, node.Integer(0), all, node.Apply(ops::kMinimum, {amount, all}));
+  amount = Choose(node, ops::kLess, amount, node.Integer(0), all,
+                  node.Apply(ops::kMinimum, {amount, all}));
   const ValueId half = Over(node, amount, node.Integer(2));
   ValueId x = CastTo(node, node.Input(0), DataType::kInt64);
   for (const ValueId part : {half, Minus(node, amount, half)}) {
@@ -105,19 +123,19 @@ void MapBitShift(Importer& node) {
 
 std::span<const Mapping> FunctionMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"Acosh", MapFunction<Acosh>},
-{"Asin", MapFunction<Asin>},
-{"Asinh", MapFunction<Asinh>},
-{"Atanh", MapFunction<Atanh>},
-{"BitShift", MapBitShift},
-{"BitwiseNot", MapBitwiseNot},
-{"Cosh", MapFunction<Cosh>},
-{"Expm1", MapFunction<ExpMinusOne>},
-{"GeGLU", [](Importer& node) { FinishGated(node, "Gelu"); }},
-{"Log1p", MapFunction<LogOfOnePlus>},
-{"Shrink", MapFunction<Shrink>},
-{"Sinh", MapFunction<Sinh>},
-{"SwiGLU", [](Importer& node) { FinishGated(node, "Swish"); }},
+      {"Acosh", MapFunction<Acosh>},
+      {"Asin", MapFunction<Asin>},
+      {"Asinh", MapFunction<Asinh>},
+      {"Atanh", MapFunction<Atanh>},
+      {"BitShift", MapBitShift},
+      {"BitwiseNot", MapBitwiseNot},
+      {"Cosh", MapFunction<Cosh>},
+      {"Expm1", MapFunction<ExpMinusOne>},
+      {"GeGLU", [](Importer& node) { FinishGated(node, "Gelu"); }},
+      {"Log1p", MapLogOfOnePlus},
+      {"Shrink", MapFunction<Shrink>},
+      {"Sinh", MapFunction<Sinh>},
+      {"SwiGLU", [](Importer& node) { FinishGated(node, "Swish"); }},
   });
   return kMappings;
 }

@@ -1,9 +1,9 @@
 // Operators that move values between an image's pixels and its channels.
 #include <array>
 
+#include "base/error.h"
 #include "formats/onnx/read/importer.h"
 #include "formats/onnx/read/steps.h"
-#include "base/error.h"
 #include "ops/movement/transpose.h"
 
 namespace octavo::onnx {
@@ -45,13 +45,12 @@ void MapSpaceToDepth(Importer& node) {
                         : image);
 }
 
-
 }  // namespace
 
 std::span<const Mapping> ImageMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"DepthToSpace", MapDepthToSpace},
-{"SpaceToDepth", MapSpaceToDepth},
+      {"DepthToSpace", MapDepthToSpace},
+      {"SpaceToDepth", MapSpaceToDepth},
   });
   return kMappings;
 }

@@ -114,15 +114,19 @@ void MapGatherNd(Importer& node) {
 void FinishScatter(Importer& node, ValueId indices) {
   const auto update = static_cast<ops::Update>(
       node.attributes().Choice("reduction", {"none", "add", "mul", "max", "min"}));
-  node.Finish(node.Step(ops::kReplaceNd, update,
-                        {node.Input(0), PositionsFromFront(node, node.Input(0), indices), node.Input(2)}));
+  node.Finish(
+      node.Step(ops::kReplaceNd, update,
+                {node.Input(0), PositionsFromFront(node, node.Input(0), indices), node.Input(2)}));
 }
 
-void MapScatterNd(Importer& node) { FinishScatter(node, CastTo(node, node.Input(1), DataType::kInt64)); }
+void MapScatterNd(Importer& node) {
+  FinishScatter(node, CastTo(node, node.Input(1), DataType::kInt64));
+}
 
 // Each update keeps its own position along the other axes.
 void MapScatterElements(Importer& node) {
-  for (const size_t index : {0, 1}) node.InputOfRank(index, node.facts().rank(node.Input(1 - index)));
+  for (const size_t index : {0, 1})
+    node.InputOfRank(index, node.facts().rank(node.Input(1 - index)));
   const int along = node.Axis(node.Input(0), 0);
   const ValueId indices = CastTo(node, node.Input(1), DataType::kInt64);
   const int rank = node.RankOf(indices);
@@ -130,7 +134,8 @@ void MapScatterElements(Importer& node) {
   std::vector<ValueId> coordinates(rank, indices);
   for (int axis = 0; axis < rank; ++axis) {
     if (axis == along) continue;
-    const ValueId own = WithTrailingAxes(node, PositionsAlong(node, indices, axis), rank - 1 - axis);
+    const ValueId own =
+        WithTrailingAxes(node, PositionsAlong(node, indices, axis), rank - 1 - axis);
     coordinates[axis] = node.Apply(ops::kBroadcastTo, {own, SizesOf(node, indices)});
   }
   FinishScatter(node, node.Step(ops::kPack, ops::AlongAxis{rank}, coordinates));
@@ -143,18 +148,24 @@ void MapReverseSequence(Importer& node) {
   const int axis = AxisOf(node, node.Input(0), batch);
   const ValueId items = MovedAxis(node, node.Input(0), axis, 0);
   const ValueId times = PositionsAlong(node, items, AxisOf(node, items, 1));
-  const ValueId lengths = WithTrailingAxes(node, CastTo(node, node.InputOfRank(1, 1), DataType::kInt64), 1);
+  const ValueId lengths =
+      WithTrailingAxes(node, CastTo(node, node.InputOfRank(1, 1), DataType::kInt64), 1);
   const ValueId mirrored = Minus(node, Minus(node, lengths, node.Integer(1)), times);
   const ValueId sources = Choose(node, ops::kLess, times, lengths, mirrored, times);
-  node.Finish(MovedAxis(node, node.Step(ops::kGather, ops::Gather{1, 1}, {items, sources}), 0, axis));
+  node.Finish(
+      MovedAxis(node, node.Step(ops::kGather, ops::Gather{1, 1}, {items, sources}), 0, axis));
 }
 
 void MapEyeLike(Importer& node) {
   const ValueId input = node.InputOfRank(0, 2);
-  const ElementType type = ToElementType(node.attributes().Integer("dtype", static_cast<int64_t>(node.StoredTypeOf(input))));
+  const ElementType type = ToElementType(
+      node.attributes().Integer("dtype", static_cast<int64_t>(node.StoredTypeOf(input))));
   if (HeldAs(type) == DataType::kUnsupported) Refuse("a result of type " + ToString(type));
-  const ValueId diagonals = Minus(node, PositionsAlong(node, input, 1), WithTrailingAxes(node, PositionsAlong(node, input, 0), 1));
-  node.Finish(CastTo(node, Compare(node, ops::kEqual, diagonals, node.Integer(node.attributes().Integer("k", 0))), HeldAs(type)));
+  const ValueId diagonals = Minus(node, PositionsAlong(node, input, 1),
+                                  WithTrailingAxes(node, PositionsAlong(node, input, 0), 1));
+  node.Finish(CastTo(
+      node, Compare(node, ops::kEqual, diagonals, node.Integer(node.attributes().Integer("k", 0))),
+      HeldAs(type)));
 }
 
 void MapOneHot(Importer& node) {

@@ -11,9 +11,11 @@ namespace {
 
 // The scores have their classes last.
 void FinishLoss(Importer& node, ValueId log_scores) {
-  const ValueId targets = CastTo(node, node.InputOfRank(1, node.RankOf(log_scores) - 1), DataType::kInt64);
-  const ValueId counts = Compare(node, ops::kNotEqual, targets,
-                                 node.Integer(node.attributes().Integer("ignore_index", INT64_MIN)));
+  const ValueId targets =
+      CastTo(node, node.InputOfRank(1, node.RankOf(log_scores) - 1), DataType::kInt64);
+  const ValueId counts =
+      Compare(node, ops::kNotEqual, targets,
+              node.Integer(node.attributes().Integer("ignore_index", INT64_MIN)));
   const auto if_counted = [&](ValueId id) {
     return node.Apply(ops::kSelectV2, {counts, id, ScalarLike(node, id, 0)}, node.TypeOf(id));
   };
@@ -21,9 +23,11 @@ void FinishLoss(Importer& node, ValueId log_scores) {
   const int last = node.RankOf(log_scores) - 1;
   const ValueId picked = node.Step(ops::kGather, ops::Gather{last, last},
                                    {log_scores, WithTrailingAxes(node, classes, 1)});
-  const ValueId weights = if_counted(
-      node.Has(2) ? node.Step(ops::kGather, ops::Gather{}, {node.Input(2), classes}) : node.Float(1));
-  const ValueId losses = if_counted(Times(node, Item(node, picked, last, 0), Scaled(node, weights, -1)));
+  const ValueId weights =
+      if_counted(node.Has(2) ? node.Step(ops::kGather, ops::Gather{}, {node.Input(2), classes})
+                             : node.Float(1));
+  const ValueId losses =
+      if_counted(Times(node, Item(node, picked, last, 0), Scaled(node, weights, -1)));
   const size_t reduction = node.attributes().Choice("reduction", {"mean", "sum", "none"});
   if (reduction == 2) return node.Finish(losses);
   const auto total = [&](ValueId id) { return SumAlong(node, id, AxesFrom(node, id, 0), false); };
@@ -45,8 +49,8 @@ void MapCrossEntropy(Importer& node) {
 
 std::span<const Mapping> LossMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"NegativeLogLikelihoodLoss", [](Importer& node) { FinishLoss(node, ScoreRows(node)); }},
-{"SoftmaxCrossEntropyLoss", MapCrossEntropy},
+      {"NegativeLogLikelihoodLoss", [](Importer& node) { FinishLoss(node, ScoreRows(node)); }},
+      {"SoftmaxCrossEntropyLoss", MapCrossEntropy},
   });
   return kMappings;
 }

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
+#include "base/error.h"
 #include "formats/onnx/read/importer.h"
 #include "formats/onnx/read/steps.h"
-#include "base/error.h"
 #include "ops/elementwise/curve.h"
 #include "ops/elementwise/logic.h"
 #include "ops/layers/fully_connected.h"
@@ -21,7 +21,8 @@ ValueId Features(Importer& node) { return CastTo(node, node.Input(0), DataType::
 
 void MapScaler(Importer& node) {
   const auto listed = [&](std::string_view name, float usual) {
-    return node.attributes().Has(name) ? node.Floats(node.attributes().Floats(name)) : node.Float(usual);
+    return node.attributes().Has(name) ? node.Floats(node.attributes().Floats(name))
+                                       : node.Float(usual);
   };
   node.Finish(Times(node, Minus(node, Features(node), listed("offset", 0)), listed("scale", 1)));
 }
@@ -30,22 +31,25 @@ void MapNormalizer(Importer& node) {
   const size_t norm = node.attributes().Choice("norm", {"MAX", "L1", "L2"});
   const ValueId x = Features(node);
   const ValueId last = node.Axes({-1});
-  const ValueId size = norm == 0   ? node.Step(ops::kReduceMax, ops::Reduction{true}, {x, last})
-                       : norm == 1 ? SumAlong(node, Magnitude(node, x), last, true)
-                                   : node.Apply(ops::kSqrt, {SumAlong(node, Times(node, x, x), last, true)});
+  const ValueId size =
+      norm == 0   ? node.Step(ops::kReduceMax, ops::Reduction{true}, {x, last})
+      : norm == 1 ? SumAlong(node, Magnitude(node, x), last, true)
+                  : node.Apply(ops::kSqrt, {SumAlong(node, Times(node, x, x), last, true)});
   node.Finish(Over(node, x, Choose(node, ops::kEqual, size, node.Float(0), node.Float(1), size)));
 }
 
 void MapBinarizer(Importer& node) {
   const ValueId threshold = node.Float(node.attributes().Float("threshold", 0));
-  node.Finish(CastTo(node, Compare(node, ops::kGreater, Features(node), threshold), node.TypeOf(node.Input(0))));
+  node.Finish(CastTo(node, Compare(node, ops::kGreater, Features(node), threshold),
+                     node.TypeOf(node.Input(0))));
 }
 
 void MapImputer(Importer& node) {
   const Attributes& attributes = node.attributes();
   const ValueId x = node.Input(0);
   if (node.TypeOf(x) != DataType::kFloat32) {
-    return node.Finish(Choose(node, ops::kEqual, x, node.Integer(attributes.Integer("replaced_value_int64", 0)),
+    return node.Finish(Choose(node, ops::kEqual, x,
+                              node.Integer(attributes.Integer("replaced_value_int64", 0)),
                               node.Integers(attributes.Integers("imputed_value_int64s")), x));
   }
   const float missing = attributes.Float("replaced_value_float", 0);
@@ -61,7 +65,8 @@ ValueId LinearScores(Importer& node, int64_t count) {
   const int64_t depth = std::ssize(weights) / count;
   ValueId rows = Features(node);
   if (node.RankOf(rows) == 1) rows = node.Transposed(rows, {Importer::kNewAxis, 0});
-  if (node.RankOf(rows) != 2) Fail("the input has rank {}, but must have 1 or 2", node.RankOf(rows));
+  if (node.RankOf(rows) != 2)
+    Fail("the input has rank {}, but must have 1 or 2", node.RankOf(rows));
   const std::vector<float> intercepts = node.attributes().Floats("intercepts");
   return node.Step(ops::kFullyConnected, ops::FullyConnected{.keep_dims = true},
                    {rows, node.Constant({count, depth}, std::move(weights)),
@@ -69,14 +74,17 @@ ValueId LinearScores(Importer& node, int64_t count) {
 }
 
 ValueId Transformed(Importer& node, ValueId scores) {
-  const size_t transform = node.attributes().Choice("post_transform", {"NONE", "LOGISTIC", "SOFTMAX"});
+  const size_t transform =
+      node.attributes().Choice("post_transform", {"NONE", "LOGISTIC", "SOFTMAX"});
   if (transform == 0) return scores;
-  return transform == 1 ? node.Apply(ops::kLogistic, {scores}) : node.Step(ops::kSoftmax, ops::Softmax{}, {scores});
+  return transform == 1 ? node.Apply(ops::kLogistic, {scores})
+                        : node.Step(ops::kSoftmax, ops::Softmax{}, {scores});
 }
 
 void MapLinearClassifier(Importer& node) {
   const Attributes& attributes = node.attributes();
-  if (attributes.Has("classlabels_strings")) Refuse("labels that are strings. Train with integer labels");
+  if (attributes.Has("classlabels_strings"))
+    Refuse("labels that are strings. Train with integer labels");
   attributes.Ignore("multi_class");
   const std::vector<int64_t> labels = attributes.Integers("classlabels_ints");
   const int64_t count = std::ssize(attributes.Floats("intercepts"));
@@ -105,14 +113,18 @@ void MapZipMap(Importer& node) {
 
 std::span<const Mapping> MachineLearningMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"ai.onnx.ml.ArrayFeatureExtractor", MapFeatureExtractor},
-{"ai.onnx.ml.Binarizer", MapBinarizer},
-{"ai.onnx.ml.Imputer", MapImputer},
-{"ai.onnx.ml.LinearClassifier", MapLinearClassifier},
-{"ai.onnx.ml.LinearRegressor", [](Importer& node) { node.Finish(Transformed(node, LinearScores(node, node.attributes().Integer("targets", 1)))); }},
-{"ai.onnx.ml.Normalizer", MapNormalizer},
-{"ai.onnx.ml.Scaler", MapScaler},
-{"ai.onnx.ml.ZipMap", MapZipMap},
+      {"ai.onnx.ml.ArrayFeatureExtractor", MapFeatureExtractor},
+      {"ai.onnx.ml.Binarizer", MapBinarizer},
+      {"ai.onnx.ml.Imputer", MapImputer},
+      {"ai.onnx.ml.LinearClassifier", MapLinearClassifier},
+      {"ai.onnx.ml.LinearRegressor",
+       [](Importer& node) {
+         node.Finish(
+             Transformed(node, LinearScores(node, node.attributes().Integer("targets", 1))));
+       }},
+      {"ai.onnx.ml.Normalizer", MapNormalizer},
+      {"ai.onnx.ml.Scaler", MapScaler},
+      {"ai.onnx.ml.ZipMap", MapZipMap},
   });
   return kMappings;
 }

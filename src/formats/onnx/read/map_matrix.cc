@@ -5,9 +5,9 @@
 #include "formats/onnx/read/steps.h"
 #include "ops/layers/batch_matmul.h"
 #include "ops/layers/fully_connected.h"
-#include "ops/movement/reshape.h"
 #include "ops/layers/integer_matmul.h"
 #include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
 #include "ops/movement/shape.h"
 
 namespace octavo::onnx {
@@ -79,18 +79,21 @@ ValueId MatrixProduct(Importer& node, ValueId left, ValueId right, bool transpos
 
 // As one stack of matrices on each side.
 ValueId IntegerProduct(Importer& node, ValueId left, ValueId right) {
-  if (node.RankOf(left) < 1 || node.RankOf(right) < 1) Fail("an input is a scalar, but must have an axis");
+  if (node.RankOf(left) < 1 || node.RankOf(right) < 1)
+    Fail("an input is a scalar, but must have an axis");
   const ValueId rows = SizesBetween(node, left, -2, -1);
   const ValueId columns = Sublist(node, SizesBetween(node, right, 1), -1);
   if (node.RankOf(left) == 1) left = node.Transposed(left, {Importer::kNewAxis, 0});
   if (node.RankOf(right) == 1) right = WithTrailingAxes(node, right, 1);
-  const ValueId batch = node.Apply(ops::kBroadcastArgs, {SizesBetween(node, left, 0, -2), SizesBetween(node, right, 0, -2)});
+  const ValueId batch = node.Apply(
+      ops::kBroadcastArgs, {SizesBetween(node, left, 0, -2), SizesBetween(node, right, 0, -2)});
   const auto stack = [&](ValueId id) {
     const ValueId matrix = SizesBetween(node, id, -2);
     return Reshaped(node, node.Apply(ops::kBroadcastTo, {id, Join(node, {batch, matrix})}),
                     Join(node, {ProductOf(node, batch, true), matrix}));
   };
-  return Reshaped(node, node.Apply(ops::kIntegerMatMul, {stack(left), stack(right)}), Join(node, {batch, rows, columns}));
+  return Reshaped(node, node.Apply(ops::kIntegerMatMul, {stack(left), stack(right)}),
+                  Join(node, {batch, rows, columns}));
 }
 
 void MapMatMul(Importer& node) {

@@ -6,9 +6,9 @@
 #include "ops/elementwise/curve.h"
 #include "ops/elementwise/logic.h"
 #include "ops/reduction/normalization.h"
+#include "ops/reduction/ranking.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/softmax.h"
-#include "ops/reduction/ranking.h"
 
 namespace octavo::onnx {
 namespace {
@@ -165,17 +165,22 @@ void MapHardmax(Importer& node) {
   const int axis = node.Axis(x, flattens ? 1 : -1);
   const ValueId rows = flattens ? FlattenedFrom(node, x, axis) : RowsAlong(node, x, axis);
   const int last = AxisOf(node, rows, -1);
-  const ValueId best = WithTrailingAxes(node, node.Apply(ops::kArgMax, {rows, node.Axes({last})}, DataType::kInt64), 1);
-  const ValueId ones = CastTo(node, Compare(node, ops::kEqual, PositionsAlong(node, rows, last), best), node.TypeOf(x));
+  const ValueId best = WithTrailingAxes(
+      node, node.Apply(ops::kArgMax, {rows, node.Axes({last})}, DataType::kInt64), 1);
+  const ValueId ones = CastTo(
+      node, Compare(node, ops::kEqual, PositionsAlong(node, rows, last), best), node.TypeOf(x));
   node.Finish(flattens ? Reshaped(node, ones, SizesOf(node, x)) : FromRows(node, ones, x, axis));
 }
 
 void MapMeanVariance(Importer& node) {
   const ValueId axes = node.Integers(node.attributes().Integers("axes", {0, 2, 3}));
-  const auto mean = [&](ValueId id) { return node.Step(ops::kMean, ops::Reduction{true}, {id, axes}); };
+  const auto mean = [&](ValueId id) {
+    return node.Step(ops::kMean, ops::Reduction{true}, {id, axes});
+  };
   const ValueId centered = Minus(node, node.Input(0), mean(node.Input(0)));
   const ValueId deviation = node.Apply(ops::kSqrt, {mean(Times(node, centered, centered))});
-  node.Finish(Over(node, centered, Plus(node, deviation, node.Float(node.attributes().Float("epsilon", 1e-9F)))));
+  node.Finish(Over(node, centered,
+                   Plus(node, deviation, node.Float(node.attributes().Float("epsilon", 1e-9F)))));
 }
 
 }  // namespace

@@ -1,15 +1,16 @@
-#include <array>
-#include <algorithm>
 #include <strings.h>
 
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "formats/onnx/gate_curves.h"
 #include "formats/onnx/read/importer.h"
 #include "formats/onnx/read/steps.h"
-#include "base/error.h"
 #include "ops/movement/concatenation.h"
 #include "ops/movement/movement.h"
-#include "ops/recurrent/recurrence.h"
-#include "formats/onnx/gate_curves.h"
 #include "ops/movement/reshape.h"
+#include "ops/recurrent/recurrence.h"
 
 namespace octavo::onnx {
 namespace {
@@ -32,14 +33,16 @@ std::vector<ops::GateCurve> CurvesOf(const Attributes& attributes, Cell cell, si
   std::vector<ops::GateCurve> curves;
   for (const std::string_view name : names) {
     const auto* known = std::ranges::find_if(kGateCurves, [&](const GateCurveName& entry) {
-      return name.size() == entry.name.size() && strncasecmp(name.data(), entry.name.data(), name.size()) == 0;
+      return name.size() == entry.name.size() &&
+             strncasecmp(name.data(), entry.name.data(), name.size()) == 0;
     });
     if (known == kGateCurves.end()) Refuse("activation " + Quoted(name));
     std::array parameters = known->defaults;
     for (int index = 0; index < known->parameters; ++index) {
       if (used[index] < lists[index].size()) parameters[index] = lists[index][used[index]++];
     }
-    curves.push_back({static_cast<ops::GateCurve::Kind>(known - kGateCurves.begin()), parameters[0], parameters[1]});
+    curves.push_back({static_cast<ops::GateCurve::Kind>(known - kGateCurves.begin()), parameters[0],
+                      parameters[1]});
   }
   return curves;
 }
@@ -58,7 +61,8 @@ std::vector<ValueId> OperandsFor(Importer& node, const ops::Recurrence& layer, i
   }
   operands.push_back(node.Has(4) ? CastTo(node, node.Input(4), DataType::kInt32) : kAbsent);
   operands.push_back(own(5, 3, layer.batch_first ? 1 : 0));
-  if (layer.cell == Cell::kLstm) operands.insert(operands.end(), {own(6, 3, layer.batch_first ? 1 : 0), own(7, 2)});
+  if (layer.cell == Cell::kLstm)
+    operands.insert(operands.end(), {own(6, 3, layer.batch_first ? 1 : 0), own(7, 2)});
   return operands;
 }
 
@@ -67,11 +71,12 @@ void MapRecurrent(Importer& node) {
   const Attributes& attributes = node.attributes();
   const size_t way = attributes.Choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = way == 2 ? 2 : 1;
-  ops::Recurrence layer{.cell = kCell,
-                        .batch_first = attributes.Flag("layout"),
-                        .sum_limit = attributes.Float("clip", 0),
-                        .couples_gates = kCell == Cell::kLstm && attributes.Flag("input_forget"),
-                        .resets_product = kCell == Cell::kGru && attributes.Flag("linear_before_reset")};
+  ops::Recurrence layer{
+      .cell = kCell,
+      .batch_first = attributes.Flag("layout"),
+      .sum_limit = attributes.Float("clip", 0),
+      .couples_gates = kCell == Cell::kLstm && attributes.Flag("input_forget"),
+      .resets_product = kCell == Cell::kGru && attributes.Flag("linear_before_reset")};
   attributes.Ignore("hidden_size");
   attributes.Ignore("output_sequence");
   const Sizes weights = node.Dimensions(node.InputOfRank(1, 3));
@@ -84,14 +89,16 @@ void MapRecurrent(Importer& node) {
   for (int direction = 0; direction < directions; ++direction) {
     layer.backwards = way == 1 || direction == 1;
     std::copy_n(&curves[direction * CurveCount(kCell)], CurveCount(kCell), layer.curves.begin());
-    const std::vector<ValueId> own = node.Steps(ops::kRecurrence, layer, OperandsFor(node, layer, direction),
-                                                std::vector<TensorType>(layer.results()));
+    const std::vector<ValueId> own =
+        node.Steps(ops::kRecurrence, layer, OperandsFor(node, layer, direction),
+                   std::vector<TensorType>(layer.results()));
     for (size_t index = 0; index < own.size(); ++index) results[index].push_back(own[index]);
   }
   for (size_t index = 0; index < std::min(results.size(), node.output_count()); ++index) {
     const int axis = (index == 0 ? 1 : 0) + (layer.batch_first ? 1 : 0);
-    node.Finish(directions == 2 ? node.Step(ops::kPack, ops::AlongAxis{axis}, results[index])
-                                : node.Apply(ops::kExpandDims, {results[index][0], node.Axes({axis})}));
+    node.Finish(directions == 2
+                    ? node.Step(ops::kPack, ops::AlongAxis{axis}, results[index])
+                    : node.Apply(ops::kExpandDims, {results[index][0], node.Axes({axis})}));
   }
 }
 
@@ -102,8 +109,10 @@ void MapDynamicLstm(Importer& node) {
       const ValueId id = CastTo(node, node.Input(slot), DataType::kFloat32);
       return WithTrailingAxes(node, id, 3 - node.RankOf(id));
     };
-    const ValueId codes = CastTo(node, node.Transposed(node.InputOfRank(index, 3), {0, 2, 1}), DataType::kFloat32);
-    node.SetInput(index, Times(node, Minus(node, codes, parameter(7 + 2 * index)), parameter(6 + 2 * index)));
+    const ValueId codes =
+        CastTo(node, node.Transposed(node.InputOfRank(index, 3), {0, 2, 1}), DataType::kFloat32);
+    node.SetInput(
+        index, Times(node, Minus(node, codes, parameter(7 + 2 * index)), parameter(6 + 2 * index)));
   }
   MapRecurrent<Cell::kLstm>(node);
 }
@@ -112,10 +121,10 @@ void MapDynamicLstm(Importer& node) {
 
 std::span<const Mapping> RecurrentMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"GRU", MapRecurrent<Cell::kGru>},
-{"LSTM", MapRecurrent<Cell::kLstm>},
-{"RNN", MapRecurrent<Cell::kPlain>},
-{"com.microsoft.DynamicQuantizeLSTM", MapDynamicLstm},
+      {"GRU", MapRecurrent<Cell::kGru>},
+      {"LSTM", MapRecurrent<Cell::kLstm>},
+      {"RNN", MapRecurrent<Cell::kPlain>},
+      {"com.microsoft.DynamicQuantizeLSTM", MapDynamicLstm},
   });
   return kMappings;
 }

@@ -2,9 +2,9 @@
 #include <array>
 #include <optional>
 
+#include "base/error.h"
 #include "formats/onnx/read/importer.h"
 #include "formats/onnx/read/steps.h"
-#include "base/error.h"
 #include "formats/onnx/tensors.h"
 #include "ops/movement/concatenation.h"
 #include "ops/movement/gather.h"
@@ -32,8 +32,9 @@ std::optional<Place> KnownPlace(Importer& node, size_t input, int64_t beyond) {
     return std::nullopt;
   }
   const int64_t length = std::ssize(*items);
-  const std::vector<int64_t> given = node.Has(input) ? node.ConstantIntegers(node.Input(input), "position")
-                                                     : std::vector{length + beyond - 1};
+  const std::vector<int64_t> given = node.Has(input)
+                                         ? node.ConstantIntegers(node.Input(input), "position")
+                                         : std::vector{length + beyond - 1};
   if (given.size() != 1 || given[0] < -length || given[0] >= length + beyond)
     Fail("the position is not one in a sequence of length {}", length);
   return Place{*items, given[0] < 0 ? given[0] + length : given[0]};
@@ -43,7 +44,8 @@ std::optional<Place> KnownPlace(Importer& node, size_t input, int64_t beyond) {
 std::array<ValueId, 2> Parted(Importer& node, ValueId stack, ValueId position) {
   position = Reshaped(node, CastTo(node, position, DataType::kInt64), node.Integers({1}));
   const auto slice = [&](ValueId begin, ValueId end) {
-    return node.Step(ops::kStridedSlice, ops::StridedSlice{}, {stack, begin, end, node.Integers({1})});
+    return node.Step(ops::kStridedSlice, ops::StridedSlice{},
+                     {stack, begin, end, node.Integers({1})});
   };
   return {slice(node.Integers({0}), position), slice(position, node.Integers({kListEnd}))};
 }
@@ -90,14 +92,17 @@ void MapErase(Importer& node) {
 
 void MapAt(Importer& node) {
   const ValueId position = node.Input(1);
-  if (const std::optional<Place> place = KnownPlace(node, 1, 0)) return node.Finish(place->items[place->index]);
-  node.Finish(node.Step(ops::kGather, ops::Gather{.from_back = true},
-                        {node.Stacked(node.Input(0)), Reshaped(node, position, node.Integers({}))}));
+  if (const std::optional<Place> place = KnownPlace(node, 1, 0))
+    return node.Finish(place->items[place->index]);
+  node.Finish(
+      node.Step(ops::kGather, ops::Gather{.from_back = true},
+                {node.Stacked(node.Input(0)), Reshaped(node, position, node.Integers({}))}));
 }
 
 void MapLength(Importer& node) {
   const std::vector<ValueId>* items = node.ListOf(node.Input(0));
-  node.Finish(items != nullptr ? node.Integer(std::ssize(*items)) : SizeOfAxis(node, node.Input(0), 0));
+  node.Finish(items != nullptr ? node.Integer(std::ssize(*items))
+                               : SizeOfAxis(node, node.Input(0), 0));
 }
 
 void MapConcatFrom(Importer& node) {
@@ -105,7 +110,8 @@ void MapConcatFrom(Importer& node) {
   const bool new_axis = node.attributes().Flag("new_axis");
   if (const std::vector<ValueId>* items = node.ListOf(node.Input(0))) {
     if (items->empty()) Fail("the sequence is empty");
-    return node.Finish(node.Step(new_axis ? ops::kPack : ops::kConcatenation, ops::AlongAxis{listed}, *items));
+    return node.Finish(
+        node.Step(new_axis ? ops::kPack : ops::kConcatenation, ops::AlongAxis{listed}, *items));
   }
   // As [items, axes before, the rest], the first two change places. The rank may be open.
   const ValueId stack = node.Input(0);
@@ -114,9 +120,12 @@ void MapConcatFrom(Importer& node) {
   const int64_t axis = !new_axis || listed >= 0 ? listed : listed == -1 ? kListEnd : listed + 1;
   const ValueId before = Sublist(node, sizes, 0, axis);
   ValueId rest = Sublist(node, sizes, axis);
-  const ValueId blocks = Reshaped(node, stack, Join(node, {length, ProductOf(node, before, true), ProductOf(node, rest, true)}));
-  rest = new_axis ? Join(node, {length, rest})
-                  : Join(node, {Times(node, length, Pick(node, rest, {0})), Sublist(node, rest, 1)});
+  const ValueId blocks =
+      Reshaped(node, stack,
+               Join(node, {length, ProductOf(node, before, true), ProductOf(node, rest, true)}));
+  rest = new_axis
+             ? Join(node, {length, rest})
+             : Join(node, {Times(node, length, Pick(node, rest, {0})), Sublist(node, rest, 1)});
   node.Finish(Reshaped(node, MovedAxis(node, blocks, 0, 1), Join(node, {before, rest})));
 }
 
@@ -131,17 +140,20 @@ void MapSplitTo(Importer& node) {
     if (step < 1) Fail("input \"split\" is {}, but must be positive", step);
     if (step == 1 && (!length.is_fixed() || length.number() > kLongestList)) {
       const ValueId stack = MovedAxis(node, input, axis, 0);
-      return node.Finish(keeps_axis ? node.Apply(ops::kExpandDims, {stack, node.Axes({axis + 1})}) : stack);
+      return node.Finish(keeps_axis ? node.Apply(ops::kExpandDims, {stack, node.Axes({axis + 1})})
+                                    : stack);
     }
-    if (!length.is_fixed() || length.number() / step > kLongestList) Refuse("this \"split\" of an axis of open or great size");
+    if (!length.is_fixed() || length.number() / step > kLongestList)
+      Refuse("this \"split\" of an axis of open or great size");
     std::vector<int64_t> listed(length.number() / step, step);
     if (length.number() % step != 0) listed.push_back(length.number() % step);
     sizes = node.Integers(listed);
   }
   if (!node.HasFixedShape(sizes) || node.ShapeOf(sizes).count() > kLongestList + 1)
     Refuse("a \"split\" whose length is open or great");
-  std::vector<ValueId> parts = node.Steps(ops::kSplitV, NoAttributes{}, {input, sizes, node.Axes({axis})},
-                                          std::vector<TensorType>(node.ShapeOf(sizes).count(), {node.TypeOf(input)}));
+  std::vector<ValueId> parts =
+      node.Steps(ops::kSplitV, NoAttributes{}, {input, sizes, node.Axes({axis})},
+                 std::vector<TensorType>(node.ShapeOf(sizes).count(), {node.TypeOf(input)}));
   for (ValueId& part : parts) part = keeps_axis ? part : Item(node, part, axis, 0);
   node.Finish(node.AddList(parts, node.TypeOf(input)));
 }
@@ -150,14 +162,14 @@ void MapSplitTo(Importer& node) {
 
 std::span<const Mapping> SequenceMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"ConcatFromSequence", MapConcatFrom},
-{"SequenceAt", MapAt},
-{"SequenceConstruct", MapConstruct},
-{"SequenceEmpty", MapEmpty},
-{"SequenceErase", MapErase},
-{"SequenceInsert", MapInsert},
-{"SequenceLength", MapLength},
-{"SplitToSequence", MapSplitTo},
+      {"ConcatFromSequence", MapConcatFrom},
+      {"SequenceAt", MapAt},
+      {"SequenceConstruct", MapConstruct},
+      {"SequenceEmpty", MapEmpty},
+      {"SequenceErase", MapErase},
+      {"SequenceInsert", MapInsert},
+      {"SequenceLength", MapLength},
+      {"SplitToSequence", MapSplitTo},
   });
   return kMappings;
 }

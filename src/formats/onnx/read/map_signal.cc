@@ -1,14 +1,14 @@
 #include <array>
 #include <numbers>
 
+#include "base/error.h"
 #include "formats/onnx/read/importer.h"
 #include "formats/onnx/read/steps.h"
-#include "base/error.h"
 #include "formats/onnx/tensors.h"
-#include "ops/elementwise/logic.h"
 #include "ops/elementwise/binary.h"
-#include "ops/elementwise/unary.h"
 #include "ops/elementwise/curve.h"
+#include "ops/elementwise/logic.h"
+#include "ops/elementwise/unary.h"
 #include "ops/movement/shape.h"
 #include "ops/signal/fourier.h"
 
@@ -24,15 +24,17 @@ void MapDft(Importer& node) {
   const ops::Fourier fourier{attributes.Flag("inverse"), attributes.Flag("onesided")};
   const ValueId signal = node.Input(0);
   const int last = AxisOf(node, signal, node.RankOf(signal) - 2);
-  const std::vector<int64_t> listed = node.Has(2) ? node.ConstantIntegers(node.Input(2), "axis")
-                                                  : std::vector{attributes.Integer("axis", node.opset() < 20 ? 1 : -2)};
+  const std::vector<int64_t> listed =
+      node.Has(2) ? node.ConstantIntegers(node.Input(2), "axis")
+                  : std::vector{attributes.Integer("axis", node.opset() < 20 ? 1 : -2)};
   if (listed.size() != 1 || AxisOf(node, signal, listed[0]) > last)
     Fail("it must have one axis, and that must not be the last");
   const int axis = AxisOf(node, signal, listed[0]);
   ValueId length = node.Has(1) ? OneLength(node, 1) : SizeOfAxis(node, signal, axis);
   if (!node.Has(1) && fourier.inverse && fourier.one_sided)
     length = Times(node, Minus(node, length, node.Integer(1)), node.Integer(2));
-  const ValueId spectrum = node.Step(ops::kFourier, fourier, {MovedAxis(node, signal, axis, last), length});
+  const ValueId spectrum =
+      node.Step(ops::kFourier, fourier, {MovedAxis(node, signal, axis, last), length});
   node.Finish(MovedAxis(node, spectrum, last, axis));
 }
 
@@ -48,10 +50,13 @@ void MapStft(Importer& node) {
                         {signal, OneLength(node, 1), node.OptionalInput(2), length}));
 }
 
-ValueId AsReal(Importer& node, size_t index) { return CastTo(node, node.Input(index), DataType::kFloat32); }
+ValueId AsReal(Importer& node, size_t index) {
+  return CastTo(node, node.Input(index), DataType::kFloat32);
+}
 
 ValueId RealsUpTo(Importer& node, ValueId count) {
-  return CastTo(node, node.Apply(ops::kRange, {node.Integer(0), count, node.Integer(1)}), DataType::kFloat32);
+  return CastTo(node, node.Apply(ops::kRange, {node.Integer(0), count, node.Integer(1)}),
+                DataType::kFloat32);
 }
 
 void FinishAsAsked(Importer& node, ValueId reals) {
@@ -63,11 +68,13 @@ void FinishAsAsked(Importer& node, ValueId reals) {
 // The sum of each term times the cosine of its multiple of the angle.
 void FinishWindow(Importer& node, std::span<const float> terms) {
   const ValueId size = OneLength(node, 0);
-  const ValueId period = Minus(node, size, node.Integer(node.attributes().Flag("periodic", true) ? 0 : 1));
+  const ValueId period =
+      Minus(node, size, node.Integer(node.attributes().Flag("periodic", true) ? 0 : 1));
   const ValueId turns = Over(node, RealsUpTo(node, size), CastTo(node, period, DataType::kFloat32));
   ValueId sum = node.Float(terms[0]);
   for (size_t index = 1; index < terms.size(); ++index) {
-    const ValueId angles = Scaled(node, turns, 2 * std::numbers::pi_v<float> * static_cast<float>(index));
+    const ValueId angles =
+        Scaled(node, turns, 2 * std::numbers::pi_v<float> * static_cast<float>(index));
     sum = Plus(node, sum, Scaled(node, node.Apply(ops::kCos, {angles}), terms[index]));
   }
   FinishAsAsked(node, sum);
@@ -86,13 +93,17 @@ void MapMelWeights(Importer& node) {
   const ValueId length = OneLength(node, 1);
   const ValueId one = node.Float(1);
   const auto mel = [&](size_t index) {
-    return node.Apply(ops::kLog, {Plus(node, Over(node, AsReal(node, index), node.Float(700)), one)});
+    return node.Apply(ops::kLog,
+                      {Plus(node, Over(node, AsReal(node, index), node.Float(700)), one)});
   };
-  const ValueId step = Over(node, Minus(node, mel(4), mel(3)), Plus(node, AsReal(node, 0), node.Float(2)));
+  const ValueId step =
+      Over(node, Minus(node, mel(4), mel(3)), Plus(node, AsReal(node, 0), node.Float(2)));
   const auto corners = [&](float offset) {
-    const ValueId mels = Plus(node, Times(node, Plus(node, RealsUpTo(node, bands), node.Float(offset)), step), mel(3));
+    const ValueId mels = Plus(
+        node, Times(node, Plus(node, RealsUpTo(node, bands), node.Float(offset)), step), mel(3));
     const ValueId hertz = Scaled(node, Minus(node, node.Apply(ops::kExp, {mels}), one), 700);
-    return node.Apply(ops::kFloor, {Over(node, Times(node, hertz, Plus(node, AsReal(node, 1), one)), AsReal(node, 2))});
+    return node.Apply(ops::kFloor, {Over(node, Times(node, hertz, Plus(node, AsReal(node, 1), one)),
+                                         AsReal(node, 2))});
   };
   const ValueId entries = Plus(node, Over(node, length, node.Integer(2)), node.Integer(1));
   const ValueId rows = WithTrailingAxes(node, RealsUpTo(node, entries), 1);
@@ -102,9 +113,11 @@ void MapMelWeights(Importer& node) {
   };
   // A side without width gives NaN or an infinity, which the comparisons pass over.
   const ValueId sides = Choose(node, ops::kLess, rows, peak, slope(corners(0)), slope(corners(2)));
-  const ValueId inside = node.Apply(ops::kLogicalAnd, {Compare(node, ops::kGreater, sides, node.Float(0)),
-                                                       Compare(node, ops::kLess, sides, one)});
-  const ValueId weights = node.Apply(ops::kSelectV2, {inside, sides, node.Float(0)}, DataType::kFloat32);
+  const ValueId inside = node.Apply(
+      ops::kLogicalAnd,
+      {Compare(node, ops::kGreater, sides, node.Float(0)), Compare(node, ops::kLess, sides, one)});
+  const ValueId weights =
+      node.Apply(ops::kSelectV2, {inside, sides, node.Float(0)}, DataType::kFloat32);
   const ValueId is_peak = Compare(node, ops::kEqual, rows, peak);
   FinishAsAsked(node, node.Apply(ops::kSelectV2, {is_peak, one, weights}, DataType::kFloat32));
 }
@@ -113,12 +126,18 @@ void MapMelWeights(Importer& node) {
 
 std::span<const Mapping> SignalMappings() {
   static constexpr auto kMappings = std::to_array<Mapping>({
-{"BlackmanWindow", [](Importer& node) { FinishWindow(node, std::array{0.42F, -0.5F, 0.08F}); }},
-{"DFT", MapDft},
-{"HammingWindow", MapHamming},
-{"HannWindow", [](Importer& node) { FinishWindow(node, std::array{0.5F, -0.5F}); }},
-{"MelWeightMatrix", MapMelWeights},
-{"STFT", MapStft},
+      {"BlackmanWindow",
+       [](Importer& node) {
+         FinishWindow(node, std::array{0.42F, -0.5F, 0.08F});
+       }},
+      {"DFT", MapDft},
+      {"HammingWindow", MapHamming},
+      {"HannWindow",
+       [](Importer& node) {
+         FinishWindow(node, std::array{0.5F, -0.5F});
+       }},
+      {"MelWeightMatrix", MapMelWeights},
+      {"STFT", MapStft},
   });
   return kMappings;
 }

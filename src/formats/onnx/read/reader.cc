@@ -47,7 +47,9 @@ struct Uncomputable {
 
 // What the name of an operator that Octavo lacks does not tell a user.
 std::string AdviceOn(const OperatorId& op) {
-  return op.domain.empty() || op.domain == "ai.onnx.ml" ? "" : "it is not one of ONNX's standard operators";
+  return op.domain.empty() || op.domain == "ai.onnx.ml"
+             ? ""
+             : "it is not one of ONNX's standard operators";
 }
 
 // The same for an input or an output of a type that it lacks, to follow the type's name.
@@ -74,8 +76,7 @@ class ModelReader final : public Importer {
     ImportNodes(stored, scope);
     if (stored.outputs.empty()) Fail("the graph has no outputs");
     for (const StoredPort& port : stored.outputs) {
-      graph_.outputs.push_back(
-          InContext("model output", [&] { return ReadOutput(port, scope); }));
+      graph_.outputs.push_back(InContext("model output", [&] { return ReadOutput(port, scope); }));
     }
     graph_.name = stored.name;
     Commit();
@@ -248,7 +249,7 @@ class ModelReader final : public Importer {
     }
     origin_.name = port.name;
     const bool converts = kOtherFloats.contains(TypeOf(id));
-    scope.Define(port.name, {id, converts ? Apply(ops::kCast, {id}, DataType::kFloat32) : id});
+    scope.Define(port.name, {id, converts ? InFloat32(id) : id});
     graph_.inputs.push_back(id);
   }
 
@@ -398,10 +399,13 @@ class ModelReader final : public Importer {
          ++index) {
       const auto declared = output_ports_.find(node.outputs[index]);
       const ValueId result = current_.results[index];
-      if (declared == output_ports_.end() || result == kAbsent || stand_ins_.contains(result)) continue;
+      if (declared == output_ports_.end() || result == kAbsent || stand_ins_.contains(result))
+        continue;
       const StoredPort& port = *declared->second;
-      if (!port.is_tensor && node.op.name != "ZipMap") Refuse("an output of sequence, map or optional type");
-      const bool is_held = PortType(port.type) != DataType::kUnsupported && HeldAs(port.type) == TypeOf(result);
+      if (!port.is_tensor && node.op.name != "ZipMap")
+        Refuse("an output of sequence, map or optional type");
+      const bool is_held =
+          PortType(port.type) != DataType::kUnsupported && HeldAs(port.type) == TypeOf(result);
       if (port.type != ElementType::kUndefined && !is_held)
         Refuse("an output of type " + ToString(port.type) + AdviceOn(port.type));
     }

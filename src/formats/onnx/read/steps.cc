@@ -103,7 +103,8 @@ ValueId SumAlong(GraphBuilder& graph, ValueId id, ValueId axes, bool keep_dims) 
 
 ValueId Choose(GraphBuilder& graph, const OpDef& comparison, ValueId a, ValueId b, ValueId yes,
                ValueId no) {
-  return graph.Apply(ops::kSelectV2, {Compare(graph, comparison, a, b), yes, no}, graph.TypeOf(yes));
+  return graph.Apply(ops::kSelectV2, {Compare(graph, comparison, a, b), yes, no},
+                     graph.TypeOf(yes));
 }
 
 int AxisOf(const GraphBuilder& graph, ValueId id, int64_t axis) {

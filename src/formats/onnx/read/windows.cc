@@ -66,11 +66,14 @@ ops::Window WindowReader::Sliding(ValueId image, Pair taps, bool needs_amounts) 
 }
 
 ValueId WithAxesMerged(GraphBuilder& graph, ValueId id) {
-  return Reshaped(graph, id, Join(graph, {ProductOf(graph, SizesOf(graph, id, {0, 1}), true), SizesBetween(graph, id, 2)}));
+  return Reshaped(graph, id,
+                  Join(graph, {ProductOf(graph, SizesOf(graph, id, {0, 1}), true),
+                               SizesBetween(graph, id, 2)}));
 }
 
 ValueId WithAxesParted(GraphBuilder& graph, ValueId id, ValueId source) {
-  return Reshaped(graph, id, Join(graph, {SizesOf(graph, source, {0, 1}), SizesBetween(graph, id, 1)}));
+  return Reshaped(graph, id,
+                  Join(graph, {SizesOf(graph, source, {0, 1}), SizesBetween(graph, id, 1)}));
 }
 
 }  // namespace octavo::onnx

@@ -20,7 +20,8 @@ class WindowReader {
   // A volume is read as images of its last two axes, or as ones whose height is its depth.
   enum class Part : uint8_t { kPlane, kDepth };
 
-  explicit WindowReader(const Importer& node, Part part = Part::kPlane) : node_(node), part_(part) {}
+  explicit WindowReader(const Importer& node, Part part = Part::kPlane)
+      : node_(node), part_(part) {}
 
   AutoPad auto_pad() const;
   // Side `side` of an attribute with `sides` entries for each spatial axis, none below `least`.

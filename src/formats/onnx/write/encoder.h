@@ -22,7 +22,8 @@ enum class Wire : int32_t { kNone = -1 };
 struct Setting {
   std::string_view name;
   std::variant<int64_t, float, std::string_view, std::vector<int64_t>, std::vector<float>,
- std::vector<std::string_view>> value;
+               std::vector<std::string_view>>
+      value;
 };
 using Settings = std::vector<Setting>;
 

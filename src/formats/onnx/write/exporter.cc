@@ -31,8 +31,7 @@ Exporter::Exporter(Graph& graph, const Form& form)
       producers_(FindProducers(graph)),
       around_(FindSurroundings(graph)) {}
 
-Exporter::Exporter(Graph& graph, const Exporter& outer)
-    : Exporter(graph, outer.form_) {
+Exporter::Exporter(Graph& graph, const Exporter& outer) : Exporter(graph, outer.form_) {
   ShareWiresWith(outer);
   is_body_ = true;
 }

@@ -1,8 +1,8 @@
 // Operators that work element by element, and reductions.
 #include <array>
+#include <numbers>
 #include <set>
 #include <vector>
-#include <numbers>
 
 #include "base/error.h"
 #include "formats/onnx/plain_operators.h"
@@ -15,9 +15,9 @@
 #include "ops/elementwise/logic.h"
 #include "ops/elementwise/rectifier.h"
 #include "ops/elementwise/unary.h"
+#include "ops/layers/integer_matmul.h"
 #include "ops/reduction/ranking.h"
 #include "ops/reduction/reduction.h"
-#include "ops/layers/integer_matmul.h"
 
 namespace octavo::onnx {
 namespace {
@@ -114,8 +114,11 @@ void WriteAtan2(Exporter& out) {
   const Wire x = out.Input(1);
   const Wire zero = out.Float(0);
   const Wire angle = out.Op("Atan", {out.Op("Div", {y, x})});
-  const Wire half_turn = out.Op("Where", {out.Op("Less", {y, zero}), out.Float(-std::numbers::pi_v<float>), out.Float(std::numbers::pi_v<float>)});
-  const Wire turned = out.Op("Where", {out.Op("Less", {x, zero}), out.Op("Add", {angle, half_turn}), angle});
+  const Wire half_turn =
+      out.Op("Where", {out.Op("Less", {y, zero}), out.Float(-std::numbers::pi_v<float>),
+                       out.Float(std::numbers::pi_v<float>)});
+  const Wire turned =
+      out.Op("Where", {out.Op("Less", {x, zero}), out.Op("Add", {angle, half_turn}), angle});
   const Wire at_origin = out.Op("And", {out.Op("Equal", {y, zero}), out.Op("Equal", {x, zero})});
   out.Finish(out.Op("Where", {at_origin, zero, turned}));
 }

@@ -40,30 +40,37 @@ void WriteRecurrence(Exporter& out) {
   const Size cells = out.SizesOf(kRecurrentWeights)[1];
   if (!cells.is_fixed()) Fail("for an ONNX file, its number of cells must be fixed");
   const auto swapped = [&](Wire wire) {
-    return layer.batch_first ? out.Op("Transpose", {wire}, {{"perm", std::vector<int64_t>{1, 0, 2}}}) : wire;
+    return layer.batch_first
+               ? out.Op("Transpose", {wire}, {{"perm", std::vector<int64_t>{1, 0, 2}}})
+               : wire;
   };
   const auto for_one_direction = [&](Wire wire) {
     return wire == Wire::kNone ? wire : out.Op("Unsqueeze", {wire, out.Integers({0})});
   };
   // The import gives both biases or neither.
   const Wire bias = out.node().has_input(kInputBias)
-                        ? out.Op("Concat", {out.Input(kInputBias), out.Input(kRecurrentBias)}, {{"axis", int64_t{0}}})
+                        ? out.Op("Concat", {out.Input(kInputBias), out.Input(kRecurrentBias)},
+                                 {{"axis", int64_t{0}}})
                         : Wire::kNone;
-  std::vector<Wire> operands = {swapped(out.Input(kSequence)), for_one_direction(out.Input(kInputWeights)),
-                                for_one_direction(out.Input(kRecurrentWeights)), for_one_direction(bias),
-                                out.Input(kLengths)};
+  std::vector<Wire> operands = {swapped(out.Input(kSequence)),
+                                for_one_direction(out.Input(kInputWeights)),
+                                for_one_direction(out.Input(kRecurrentWeights)),
+                                for_one_direction(bias), out.Input(kLengths)};
   for (size_t slot = kFirstHidden; slot < out.node().inputs.size(); ++slot)
     operands.push_back(for_one_direction(out.Input(slot)));
   constexpr std::array<std::string_view, 3> kTypes = {"RNN", "GRU", "LSTM"};
-  const std::vector<Wire> results = out.Ops(kTypes.at(static_cast<size_t>(layer.cell)), operands, layer.results(),
-                                            RecurrentSettings(layer, cells.number()));
+  const std::vector<Wire> results =
+      out.Ops(kTypes.at(static_cast<size_t>(layer.cell)), operands, layer.results(),
+              RecurrentSettings(layer, cells.number()));
   out.Finish(swapped(out.Op("Squeeze", {results[0], out.Integers({1})})));
-  for (const Wire last : std::span(results).subspan(1)) out.Finish(out.Op("Squeeze", {last, out.Integers({0})}));
+  for (const Wire last : std::span(results).subspan(1))
+    out.Finish(out.Op("Squeeze", {last, out.Integers({0})}));
 }
 
 void WriteFourier(Exporter& out) {
   const auto& fourier = out.node().get<ops::Fourier>();
-  Settings settings = {{"inverse", int64_t{fourier.inverse}}, {"onesided", int64_t{fourier.one_sided}}};
+  Settings settings = {{"inverse", int64_t{fourier.inverse}},
+                       {"onesided", int64_t{fourier.one_sided}}};
   std::vector<Wire> operands = {out.Input(0), out.Input(1)};
   // ONNX Runtime takes no signal without a batch.
   const bool lacks_batch = out.RankOf(0) == 2;
@@ -74,7 +81,8 @@ void WriteFourier(Exporter& out) {
 }
 
 void WriteShortTimeFourier(Exporter& out) {
-  out.Finish(out.Op("STFT", out.Inputs(), {{"onesided", int64_t{out.node().get<ops::Fourier>().one_sided}}}));
+  out.Finish(out.Op("STFT", out.Inputs(),
+                    {{"onesided", int64_t{out.node().get<ops::Fourier>().one_sided}}}));
 }
 
 void WriteGridSample(Exporter& out) {
@@ -90,9 +98,12 @@ void WriteGridSample(Exporter& out) {
 void WriteRegionAlign(Exporter& out) {
   const auto& align = out.node().get<ops::RegionAlign>();
   out.Finish(out.Op("RoiAlign", {out.Input(0), out.Input(1), out.List(2)},
-                    {{"output_height", align.height}, {"output_width", align.width},
-                     {"sampling_ratio", align.points}, {"spatial_scale", align.scale},
-                     {"coordinate_transformation_mode", std::string_view(align.half_pixel ? "half_pixel" : "output_half_pixel")},
+                    {{"output_height", align.height},
+                     {"output_width", align.width},
+                     {"sampling_ratio", align.points},
+                     {"spatial_scale", align.scale},
+                     {"coordinate_transformation_mode",
+                      std::string_view(align.half_pixel ? "half_pixel" : "output_half_pixel")},
                      {"mode", std::string_view(align.takes_maximum ? "max" : "avg")}}));
 }
 

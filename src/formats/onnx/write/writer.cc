@@ -20,10 +20,10 @@
 #include "ops/layers/fully_connected.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/reshape.h"
+#include "ops/signal/random.h"
 #include "ops/unsupported.h"
 #include "passes/bodies.h"
 #include "passes/prune.h"
-#include "ops/signal/random.h"
 
 namespace octavo::onnx {
 namespace {
@@ -137,7 +137,8 @@ std::vector<std::byte> Write(const Module& module, std::vector<std::string>& war
   ForEachGraph(graph, [&](const Graph& one) { opset = std::max(opset, LowestOpset(one)); });
   const bool drops_signs =
       module.target == Target::kOnnxRuntime || NeedsUnsignedActivations(graph, opset);
-  return Exporter(graph, {opset, drops_signs, module.has_half_weights}).Write(EncodeMetadata(module, warnings));
+  return Exporter(graph, {opset, drops_signs, module.has_half_weights})
+      .Write(EncodeMetadata(module, warnings));
 }
 
 }  // namespace octavo::onnx

@@ -2,11 +2,11 @@
 #include <array>
 
 #include "formats/tflite/mapping.h"
+#include "formats/tflite/storage_operators.h"
 #include "ops/layers/detection.h"
 #include "ops/layers/suppression.h"
-#include "ops/recurrent/lstm.h"
-#include "formats/tflite/storage_operators.h"
 #include "ops/layers/unpool.h"
+#include "ops/recurrent/lstm.h"
 #include "ops/recurrent/svdf.h"
 #include "ops/signal/complex.h"
 #include "ops/signal/fourier.h"
@@ -62,7 +62,8 @@ void SvdfFields(ops::Svdf& svdf, Options& options) {
 }
 
 int SvdfVersion(const NodeView& view) {
-  const bool hybrid = view.Input(0).dtype == DataType::kFloat32 && view.Input(1).dtype == DataType::kInt8;
+  const bool hybrid =
+      view.Input(0).dtype == DataType::kFloat32 && view.Input(1).dtype == DataType::kInt8;
   return VersionFor({{hybrid, 2}, {hybrid && view.node.get<ops::Svdf>().asymmetric_inputs, 4}});
 }
 
@@ -86,7 +87,8 @@ void TransposeStruct(ops::Convolution& convolution, Options& options) {
 
 // The last four are room for what the operator works out.
 void PoolStruct(ops::Pool& pool, Options& options) {
-  std::array<int32_t, 10> fields = {0, 0, 0, static_cast<int32_t>(pool.filter[1]), static_cast<int32_t>(pool.filter[0])};
+  std::array<int32_t, 10> fields = {0, 0, 0, static_cast<int32_t>(pool.filter[1]),
+                                    static_cast<int32_t>(pool.filter[0])};
   WindowStruct(pool.window, fields, options);
   pool.filter = {fields[4], fields[3]};
   if (fields[5] != 0) options.Refuse("a fused activation");
@@ -97,7 +99,11 @@ constexpr auto kCompositeTable = std::to_array<Mapping>({
      .table = OptionsTable::kSequenceLstm,
      .fields = WithFields<ops::Lstm, LstmFields>,
      .version = LstmVersion},
-    {.op = &ops::kSvdf, .table = OptionsTable::kSvdf, .fields = WithFields<ops::Svdf, SvdfFields>, .since = {.int8 = 3}, .version = SvdfVersion},
+    {.op = &ops::kSvdf,
+     .table = OptionsTable::kSvdf,
+     .fields = WithFields<ops::Svdf, SvdfFields>,
+     .since = {.int8 = 3},
+     .version = SvdfVersion},
     {.op = &ops::kRealFourier2D},
     {.op = &ops::kRealPart},
     {.op = &ops::kImaginaryPart},

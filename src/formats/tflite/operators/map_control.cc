@@ -2,9 +2,9 @@
 #include <array>
 
 #include "formats/tflite/mapping.h"
+#include "formats/tflite/storage_operators.h"
 #include "formats/tflite/subgraphs.h"
 #include "ops/control/flow.h"
-#include "formats/tflite/storage_operators.h"
 #include "ops/control/variable.h"
 
 namespace octavo::tflite {
@@ -28,7 +28,10 @@ constexpr auto kControlTable = std::to_array<Mapping>({
     {.op = &ops::kCallOnce,
      .table = OptionsTable::kCallOnce,
      .fields = WithFields<Callees, CalleeFields<1>>},
-    {.op = &kVariableHandle, .table = OptionsTable::kVarHandle, .fields = WithFields<VariableName, HandleFields>, .takes_resources = true},
+    {.op = &kVariableHandle,
+     .table = OptionsTable::kVarHandle,
+     .fields = WithFields<VariableName, HandleFields>,
+     .takes_resources = true},
     {.op = &ops::kReadVariable, .takes_resources = true},
     {.op = &ops::kAssignVariable, .takes_resources = true},
 });

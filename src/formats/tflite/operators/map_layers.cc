@@ -3,6 +3,7 @@
 #include <array>
 
 #include "formats/tflite/mapping.h"
+#include "formats/tflite/storage_operators.h"
 #include "ops/layers/batch_matmul.h"
 #include "ops/layers/convolution.h"
 #include "ops/layers/fully_connected.h"
@@ -76,6 +77,15 @@ int DepthwiseVersion(const NodeView& view) {
        {IsHybrid(view), 4},
        {IsHybridPerChannel(view), 6},
        {HasFourBitWeights(view), 7}});
+}
+
+void VolumeFields(VolumeConvolution& layer, Options& options) {
+  options.Field(0, layer.plane.window.padding);
+  options.Field(1, layer.stride);
+  Pair(options, 2, layer.plane.window.stride);
+  options.Field(4, layer.plane.activation);
+  options.Field(5, layer.dilation, 1);
+  Pair(options, 6, layer.plane.window.dilation, 1);
 }
 
 void TransposedFields(ops::Convolution& convolution, Options& options) {
@@ -161,6 +171,9 @@ constexpr auto kLayersTable = std::to_array<Mapping>({
      .since = {.int8 = 3, .int16 = 5},
      .version = DepthwiseVersion,
      .int4_weights_with = DataType::kInt8},
+    {.op = &kVolumeConvolution,
+     .table = OptionsTable::kConv3D,
+     .fields = WithFields<VolumeConvolution, VolumeFields>},
     {.op = &ops::kFullyConnected,
      .table = OptionsTable::kFullyConnected,
      .fields = WithFields<ops::FullyConnected, FullyConnectedFields>,

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/spelling.h"
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/integer_rules.h"
 #include "formats/tflite/legalize.h"
@@ -18,6 +19,7 @@
 #include "ops/layers/batch_matmul.h"
 #include "ops/layers/fully_connected.h"
 #include "ops/layers/resize.h"
+#include "ops/layers/unpool.h"
 #include "ops/movement/concatenation.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
@@ -35,8 +37,6 @@
 #include "quantize/targets/mover.h"
 #include "quantize/targets/support.h"
 #include "quantize/targets/target.h"
-#include "ops/layers/unpool.h"
-#include "base/spelling.h"
 
 namespace octavo::quantize {
 namespace litert {

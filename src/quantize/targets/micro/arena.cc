@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "graph/bodies.h"
+#include "ops/control/variable.h"
 #include "ops/elementwise/binary.h"
 #include "ops/kinds.h"
 #include "ops/layers/batch_matmul.h"
 #include "ops/layers/detection.h"
 #include "ops/movement/pad.h"
 #include "ops/recurrent/lstm.h"
+#include "ops/recurrent/svdf.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/softmax.h"
 #include "passes/fuse.h"
@@ -153,6 +155,12 @@ class Needs {
       Scratch(4 * (IsReduction(node) ? Count(second) : axes), time);
     } else if (node.op == &ops::kSoftmax && type == DataType::kInt16) {
       lasting_ += 2 * Aligned(513 * sizeof(int16_t));
+    } else if (node.op == &ops::kSvdf && axes == 2 && second.type.shape.rank() == 2) {
+      for (int part = 0; part < 2; ++part)
+        Scratch(4 * input.DefaultShape()[0] * second.DefaultShape()[0], time);
+    } else if (node.op == &ops::kAssignVariable) {
+      // The file has a handle for it, a second one to set its first state, and that state.
+      lasting_ += 4 * (kNodeBytes + kTensorBytes) + kPortBytes;
     } else if (node.op == &ops::kAddN) {
       Scratch(8 * node.inputs.size(), time);
     } else if (node.op == &ops::kUnidirectionalSequenceLstm && node.has_input(19)) {

@@ -10,6 +10,7 @@
 #include "formats/tflite/legalize.h"
 #include "graph/bodies.h"
 #include "octavo/session.h"
+#include "ops/control/variable.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/evaluate.h"
 #include "ops/kinds.h"
@@ -173,6 +174,8 @@ void Examine(const Module& file, TargetReport& report) {
     ForEachGraph(outer, [&](const Graph& graph) {
       for (const Node& node : graph.nodes) {
         methods.emplace(FindKernel(NameInFile(node))->method);
+        if (node.op == &ops::kReadVariable)
+          methods.insert({"AddCallOnce", "AddVarHandle", "AddAssignVariable"});
         known = known && node.op != &ops::kUnsupported && node.op != &ops::kUnreachable;
       }
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/format.h"
 #include "ops/elementwise/binary.h"
@@ -19,6 +20,7 @@
 #include "ops/movement/slice.h"
 #include "ops/movement/space_batch.h"
 #include "ops/recurrent/lstm.h"
+#include "ops/recurrent/svdf.h"
 #include "ops/reduction/softmax.h"
 #include "ops/unsupported.h"
 #include "passes/fuse.h"
@@ -130,7 +132,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"STRIDED_SLICE", "AddStridedSlice", kUsual | kInts | kBools, 4, 144},
     {"SUB", "AddSub", kUsual, kAnyRank, 96},
     {"SUM", "AddSum", kUsual, kAnyRank, 96},
-    {"SVDF", "AddSvdf", kFloat | kBytes},
+    {"SVDF", "AddSvdf", kFloat | kBytes, kAnyRank, 96},
     {"TANH", "AddTanh", kUsual},
     {"TFLite_Detection_PostProcess", "AddDetectionPostprocess", kFloat, kAnyRank, 256},
     {"TRANSPOSE", "AddTranspose", kUsual, 5},
@@ -167,6 +169,11 @@ class Checker {
         return "tflite-micro has no empty tensors";
     }
     if (SumsProducts(node_)) return WeightsRefusal();
+    if (node_.op == &ops::kSvdf && (Operand(1).type.dtype != type_.dtype || !node_.has_input(3)))
+      return "tflite-micro needs a bias, and weights of the data's type";
+    if (node_.op == &ops::kSvdf && IsScaled(type_) &&
+        !(std::abs(ScaleOf(3) - ScaleOf(2) * ScaleOf(4)) < 1e-5F))
+      return "tflite-micro needs the bias at the scale of its sums";
     if (HasWideIndices()) return "tflite-micro has only int32 positions and sizes";
     if (node_.op == &ops::kConcatenation && node_.inputs.size() > kMostJoined)
       return Format("tflite-micro joins up to {} tensors", kMostJoined);
@@ -216,6 +223,10 @@ class Checker {
   }
   const TensorType& Result() const {
     return node_.outputs.empty() ? type_ : graph_.values[node_.outputs[0]].type;
+  }
+
+  float ScaleOf(size_t slot) const {
+    return Operand(slot).type.quantization.empty() ? 0 : Operand(slot).type.quantization.scale();
   }
 
   bool Pads(size_t slot) const {

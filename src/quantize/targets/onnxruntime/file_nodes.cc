@@ -64,7 +64,6 @@ bool FileNodes::IsSharedAndSigned(const Node& dequantize) const {
          SoleReader(dequantize) == nullptr;
 }
 
-
 std::string_view FileNodes::WhyUnfused(const Node& product) const {
   if (!product.file_index || !nodes_.contains(*product.file_index)) return {};
   const Node& written = *nodes_.at(*product.file_index).main;

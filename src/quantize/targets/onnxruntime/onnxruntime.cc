@@ -8,13 +8,13 @@
 #include "ops/elementwise/rectifier.h"
 #include "ops/kinds.h"
 #include "ops/layers/pool.h"
+#include "ops/movement/movement.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/transpose.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/softmax.h"
 #include "ops/training/onto_grid.h"
 #include "quantize/targets/target.h"
-#include "ops/movement/movement.h"
 
 namespace octavo::quantize {
 namespace ort {
@@ -35,7 +35,9 @@ bool PoolsGlobally(const Graph& graph, const Node& node) {
       axes.type.shape != Shape{2} || !kIndices.contains(axes.type.dtype)) {
     return false;
   }
-  const auto axis = [&](int index) { return ops::IntegerAt({&axes.type, axes.data->data()}, index) & 3; };
+  const auto axis = [&](int index) {
+    return ops::IntegerAt({&axes.type, axes.data->data()}, index) & 3;
+  };
   // The height and the width, in either layout.
   return (axis(0) == 2 && axis(1) % 2 == 1) || (axis(1) == 2 && axis(0) % 2 == 1);
 }
