@@ -308,8 +308,8 @@ def test_matches_onnx_runtime(tmp_path, name):
 
 
 def test_a_final_zipmap_is_its_tensor():
-    text = "(float[N,2] x) => (seq(map(int64, float)) y) {
-    y = ai.onnx.ml.ZipMap<classlabels_int64s=[4,2]>(x) }"
+    text = """(float[N,2] x) => (seq(map(int64, float)) y) {
+    y = ai.onnx.ml.ZipMap<classlabels_int64s=[4,2]>(x) }"""
     x = normal(3, 2)
     np.testing.assert_array_equal(octavo.load(parsed(text).SerializeToString()).run([x])[0], x)
 

@@ -120,7 +120,7 @@ def test_a_variable_lasts_until_it_is_reset_and_is_written_again():
 
 
 def test_a_variable_of_several_graphs_is_refused():
-    with pytest.raises(octavo.Error, match="READ_VARIABLE.*several graphs"):
+    with pytest.raises(octavo.Error, match=r"READ_VARIABLE.*several graphs"):
         octavo.load(streaming_model(shared=True))
 
 

@@ -12,6 +12,7 @@
 #include "ops/layers/transposed_convolution.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
 #include "ops/movement/transpose.h"
 #include "ops/unsupported.h"
 #include "passes/composer.h"
@@ -101,8 +102,13 @@ bool SpellOutVolume(Composer& graph, const Node& node) {
   met = graph.Reshaped(met, {-1, in[2], in[3], taps[0] * taps[3]});
   ValueId weights = graph.Apply(ops::kTranspose, {node.inputs[1], graph.Indices({4, 1, 2, 0, 3})});
   weights = graph.Reshaped(weights, {taps[4], taps[1], taps[2], -1});
-  const ValueId planes = graph.Step(ops::kConv2D, layer.plane,
-                                    {met, weights, node.has_input(2) ? node.inputs[2] : kAbsent});
+  // LiteRT's convolution needs a bias.
+  const ValueId bias =
+      node.has_input(2)
+          ? node.inputs[2]
+          : graph.Apply(ops::kFill, {graph.Constant<int64_t>({1}, {taps[4]}), graph.Float(0)},
+                        DataType::kFloat32);
+  const ValueId planes = graph.Step(ops::kConv2D, layer.plane, {met, weights, bias});
   graph.Redirect(graph.Reshaped(planes, {-1, depth.output, rows.output, columns.output, taps[4]}),
                  node.outputs[0]);
   return true;
