@@ -71,7 +71,7 @@ lint: deps-python deps-lint
 	$(VENV)/bin/mypy --ignore-missing-imports --allow-subclassing-any examples benchmarks fuzz
 	cmake --preset unity $(ALL_PARTS) -DOCTAVO_FUZZ=ON -DCMAKE_BUILD_TYPE=None > /dev/null
 	sed -n 's/ *"file": "\(.*\)".*/\1/p' build/unity/compile_commands.json | \
-		grep -Ev 'nanobind|operator_table|set_(avxvnni|emulated)' | \
+		grep -Ev 'nanobind|operator_table|set_(avxvnni|emulated)' | awk '!seen[$$0]++' | \
 		xargs -d '\n' -P $(JOBS) -n 1 $(CLANG_TIDY) -p build/unity --config-file=.clang-tidy --quiet
 	$(CLANG_TIDY) --quiet examples/cpp/*.cc -- -std=c++20 -Iinclude
 	$(CLANG_TIDY) --quiet --checks=-readability-identifier-naming examples/c/*.c -- -Iinclude

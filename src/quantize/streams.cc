@@ -59,7 +59,7 @@ std::vector<Value> ExposeVariables(Graph& graph) {
     return true;
   });
   for (const auto& [id, content] : contents) {
-    graph.outputs.push_back(editor.AddLike(id, "present " + graph.values[id].name));
+    graph.outputs.push_back(editor.AddLike(id, "next value of variable " + graph.values[id].name));
     editor.Emit(CopyOf(content, graph.outputs.back(), graph));
   }
   editor.Commit();

@@ -195,7 +195,7 @@ std::string ToText(const Quantization& quantization) {
       Judgement(quantization.verdict) + Remainder(quantization.float_layers, quantization.target);
   if (quantization.target.target != Target::kDefault) return text;
   return text +
-         "\nThis form is the fastest in Octavo, and may be slow in other runtimes. "
+         "\nThis form is made for Octavo, and may be slow in other runtimes. "
          "--target writes one for those.\n";
 }
 

@@ -337,6 +337,25 @@ def test_trees_and_strings_are_refused_by_name(nodes, cause):
         octavo.load(parsed(f"(float[N,3] x) => (float[] y) {{ {nodes} }}").SerializeToString())
 
 
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ("s = SequenceConstruct(x, x) y = Relu(s)", "is given a sequence"),
+        ("y = SequenceConstruct(x, x)", "an output of sequence"),
+        (
+            """t = Transpose(x) s = SequenceConstruct(x) least = ReduceMin<keepdims=0>(x)
+            small = Sigmoid(least) at = Cast<to=7>(small)
+            both = SequenceInsert(s, t, at) y = SequenceAt(both, at)""",
+            "SequenceInsert",
+        ),
+    ],
+)
+def test_a_sequence_is_never_taken_for_a_tensor(nodes, cause):
+    model = parsed(f"(float[4,3] x) => (float[] y) {{ {nodes} }}").SerializeToString()
+    with pytest.raises(octavo.Error, match=cause):
+        octavo.load(model).run([normal(4, 3)])
+
+
 def test_a_float16_model_is_quantized_and_no_larger(tmp_path):
     text = (
         "(float16[N,64] x) => (float16[N,64] y) { a = MatMul(x, v) r = Relu(a) y = MatMul(r, w) }"

@@ -102,20 +102,23 @@ class VariableResolver {
         node.inputs[0] = entry->second;
         continue;
       }
-      if (UsesVariable(node)) GiveUp(node);
+      if (UsesVariable(node)) {
+        GiveUp(node, content == kAbsent ? "anything but a variable's handle and its content"
+                                        : "a variable that several graphs use");
+      }
       still_read.insert(node.inputs.begin(), node.inputs.end());
     }
     std::erase_if(graph.nodes, [&](const Node& node) {
       return IsHandle(node) && node.outputs.size() == 1 && !still_read.contains(node.outputs[0]);
     });
     for (Node& node : graph.nodes) {
-      if (IsHandle(node)) GiveUp(node);
+      if (IsHandle(node)) GiveUp(node, "a handle that is put to another use");
     }
   }
 
-  static void GiveUp(Node& node) {
+  static void GiveUp(Node& node, const char* cause) {
     node.op = &ops::kUnsupported;
-    node.attributes = ops::Unsupported{"a variable that several graphs use"};
+    node.attributes = ops::Unsupported{cause};
   }
 
   Value VariableFor(const VariableName& name, const Value& content) const {

@@ -135,7 +135,7 @@ constexpr OpDef kWhile = FlowOp(
     "Shapes may change from turn to turn.");
 constexpr OpDef kCallOnce = FlowOp(
     "CALL_ONCE", [](const Node& /*node*/, Inference& /*types*/) {},
-    "Resource variables and hash tables, which it usually fills, are unsupported.");
+    "It may give variables their first values. Hash tables are unsupported.");
 
 Wiring WiringOf(const Node& node) {
   const size_t carried = node.get<Flow>().carried;

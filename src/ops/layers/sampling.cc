@@ -16,11 +16,10 @@ namespace {
 constexpr int kMostSampledAxes = 3;
 
 // The pixels that make up one point, as offsets within a channel.
-struct PixelBlend {
-  static constexpr size_t kMostTaps = 64;
-
-  std::array<int64_t, kMostTaps> offsets;
-  std::array<float, kMostTaps> weights;
+template <size_t kMostTaps>
+struct WeightedPixels {
+  std::array<int64_t, kMostTaps> offsets{};
+  std::array<float, kMostTaps> weights{};
   size_t count = 0;
 
   void Add(int64_t offset, float weight) {
@@ -28,14 +27,18 @@ struct PixelBlend {
     weights[count++] = weight;
   }
 
-  // Each of these with each of `inner`, which lie along the next axis of so many pixels.
-  PixelBlend Crossed(const PixelBlend& inner, int64_t size) const {
-    PixelBlend crossed;
-    for (size_t i = 0; i < count; ++i) {
-      for (size_t j = 0; j < inner.count; ++j)
-        crossed.Add(offsets[i] * size + inner.offsets[j], weights[i] * inner.weights[j]);
+  // Pairs each of these with each of `inner`, which lie along the next axis of so many pixels.
+  template <size_t kInnerTaps>
+  void Cross(const WeightedPixels<kInnerTaps>& inner, int64_t size) {
+    for (size_t i = count; i-- > 0;) {
+      const int64_t offset = offsets[i] * size;
+      const float weight = weights[i];
+      for (size_t j = 0; j < inner.count; ++j) {
+        offsets[i * inner.count + j] = offset + inner.offsets[j];
+        weights[i * inner.count + j] = weight * inner.weights[j];
+      }
     }
-    return crossed;
+    count *= inner.count;
   }
 
   float Sum(const float* channel) const {
@@ -44,6 +47,10 @@ struct PixelBlend {
     return sum;
   }
 };
+
+// Enough for a cubic filter along one axis, and for a linear one along two.
+using PixelBlend = WeightedPixels<4>;
+using VolumeBlend = WeightedPixels<64>;
 
 void InferGridSample(const GridSample& /*attributes*/, Inference& types) {
   const Sizes image = types.InputSizes(0, "image", {.types = DataType::kFloat32});
@@ -88,7 +95,7 @@ PixelBlend BlendAlong(const GridSample& how, float coordinate, int64_t size) {
                                                  : 1;
     if (how.outside == GridSample::Outside::kZeros && (at < 0 || at > last)) continue;
     if (how.outside == GridSample::Outside::kReflection) at = Reflected(at, -margin, last + margin);
-    blend.Add(std::clamp<int64_t>(std::llround(at), 0, size - 1), weight);
+    blend.Add(std::clamp<int64_t>(static_cast<int64_t>(at), 0, size - 1), weight);
   }
   return blend;
 }
@@ -99,14 +106,16 @@ void GridSampleReference(const GridSample& how, const Call& call) {
   const int64_t area = AxesFrom(shape, 2).count();
   const int64_t points = AxesFrom(call.Output().shape(), 2).count();
   const float* coordinates = call.Input(1).values<float>().data();
+  VolumeBlend blend;
   for (int64_t item = 0; item < shape[0]; ++item) {
     const float* image = &call.Input(0).values<float>()[item * shape[1] * area];
     float* results = &call.Output().values<float>()[item * shape[1] * points];
     for (int64_t point = 0; point < points; ++point, coordinates += axes) {
-      PixelBlend blend = BlendAlong(how, coordinates[axes - 1], shape[2]);
-      for (int axis = 1; axis < axes; ++axis) {
+      blend.count = 0;
+      blend.Add(0, 1);
+      for (int axis = 0; axis < axes; ++axis) {
         const int64_t size = shape[2 + axis];
-        blend = blend.Crossed(BlendAlong(how, coordinates[axes - 1 - axis], size), size);
+        blend.Cross(BlendAlong(how, coordinates[axes - 1 - axis], size), size);
       }
       for (int64_t c = 0; c < shape[1]; ++c)
         results[c * points + point] = blend.Sum(image + c * area);
@@ -114,7 +123,7 @@ void GridSampleReference(const GridSample& how, const Call& call) {
   }
 }
 
-constexpr int64_t kMostPointsOnSide = 4096;
+constexpr int64_t kMostPointsOnSide = 256;
 
 void InferRegionAlign(const RegionAlign& align, Inference& types) {
   const Sizes image = types.InputSizes(0, "image", {4, DataType::kFloat32});
@@ -128,7 +137,7 @@ void InferRegionAlign(const RegionAlign& align, Inference& types) {
   if (std::min(align.height, align.width) < 1 || align.points < 0 ||
       std::max({align.height, align.width, int64_t{1}}) >
           kMostPointsOnSide / std::max<int64_t>(align.points, 1)) {
-    Fail("its result must have 1 to {} points along each side", kMostPointsOnSide);
+    Fail("it must sample 1 to {} points along each side of a box", kMostPointsOnSide);
   }
   types.SetOutput(0, DataType::kFloat32, {boxes[0], image[1], align.height, align.width});
 }
@@ -192,9 +201,8 @@ void RegionAlignReference(const RegionAlign& align, const Call& call) {
       Interruption::Check();
       std::ranges::fill(totals, align.takes_maximum && points > 0 ? -INFINITY : 0);
       for (int64_t point = 0; point < points; ++point) {
-        const PixelBlend blend =
-            rows.At(cell / align.width, point / columns.points())
-                .Crossed(columns.At(cell % align.width, point % columns.points()), shape[3]);
+        PixelBlend blend = rows.At(cell / align.width, point / columns.points());
+        blend.Cross(columns.At(cell % align.width, point % columns.points()), shape[3]);
         for (int64_t c = 0; c < shape[1]; ++c) {
           totals[c] = align.takes_maximum
                           ? std::max(totals[c], LargestTerm(blend, image + c * area))

@@ -34,11 +34,11 @@ std::string_view NameInFile(const Node& node) {
 }
 
 const TensorType& ComputedType(const Graph& graph, const Node& node) {
-  static const TensorType kNone;
+  static const TensorType none;
   if (node.op->scales == ScaleRule::kShared && !node.outputs.empty())
     return graph.values[node.outputs[0]].type;
   const size_t slot = node.has_input(DataSlot(node)) ? DataSlot(node) : 0;
-  return node.has_input(slot) ? graph.values[node.inputs[slot]].type : kNone;
+  return node.has_input(slot) ? graph.values[node.inputs[slot]].type : none;
 }
 
 int HighestRank(const Graph& graph, const Node& node) {

@@ -19,8 +19,9 @@ ValueId PlusInput(Importer& node, ValueId x, size_t index) {
 }
 
 ValueId Activated(Importer& node, ValueId x, std::vector<float> parameters) {
-  parameters.resize(2);
   const std::string_view name = node.attributes().Text("activation");
+  if (name == "Clip" && parameters.size() != 2) Fail("its Clip needs two parameters");
+  parameters.resize(2);
   if (name.empty()) return x;
   if (name == "Relu" || name == "Sigmoid" || name == "Tanh" || name == "Softplus" ||
       name == "Softsign")
@@ -72,10 +73,10 @@ void MapQuickGelu(Importer& node) {
       node.Apply(ops::kLogistic, {Scaled(node, x, node.attributes().Float("alpha", 1.702F))})));
 }
 
-float EpsilonOf(const Importer& node) { return node.attributes().Float("epsilon", 1e-12F); }
+float FusedEpsilonOf(const Importer& node) { return node.attributes().Float("epsilon", 1e-12F); }
 
 ValueId Normalized(Importer& node, ValueId x, size_t scale) {
-  return node.Step(ops::kLayerNorm, ops::Normalization{EpsilonOf(node)},
+  return node.Step(ops::kLayerNorm, ops::Normalization{FusedEpsilonOf(node)},
                    {x, node.Input(scale), node.OptionalInput(scale + 1)});
 }
 
@@ -94,7 +95,7 @@ void MapSkipRmsNorm(Importer& node) {
   const ValueId square =
       node.Step(ops::kMean, ops::Reduction{true}, {Times(node, sum, sum), node.Axes({-1})});
   const ValueId inverse =
-      node.Apply(ops::kRsqrt, {Plus(node, square, node.Float(EpsilonOf(node)))});
+      node.Apply(ops::kRsqrt, {Plus(node, square, node.Float(FusedEpsilonOf(node)))});
   FinishWithSum(node, Times(node, Times(node, sum, inverse), node.Input(2)), sum);
 }
 

@@ -77,12 +77,17 @@ void MapRecurrent(Importer& node) {
       .sum_limit = attributes.Float("clip", 0),
       .couples_gates = kCell == Cell::kLstm && attributes.Flag("input_forget"),
       .resets_product = kCell == Cell::kGru && attributes.Flag("linear_before_reset")};
-  attributes.Ignore("hidden_size");
   attributes.Ignore("output_sequence");
-  const Sizes weights = node.Dimensions(node.InputOfRank(1, 3));
-  if (weights.size() != 3 || Same(weights[0], directions).never()) {
-    Fail("the weights have shape {}, but must be a matrix for each of {} direction(s)",
-         octavo::ToString(weights), directions);
+  const int64_t cells = attributes.Integer("hidden_size", 0);
+  for (const size_t index : {1, 2}) {
+    const Sizes weights = node.Dimensions(node.InputOfRank(index, 3));
+    if (weights.size() != 3 || Same(weights[0], directions).never()) {
+      Fail("the weights have shape {}, but must be a matrix for each of {} direction(s)",
+           octavo::ToString(weights), directions);
+    }
+    if (index == 2 && cells != 0 && Same(weights[2], cells).never())
+      Fail("the weights have shape {}, but \"hidden_size\" is {}", octavo::ToString(weights),
+           cells);
   }
   const std::vector<ops::GateCurve> curves = CurvesOf(attributes, kCell, directions);
   std::vector<std::vector<ValueId>> results(layer.results());

@@ -68,16 +68,18 @@ void MapInsert(Importer& node) {
     place->items.insert(place->items.begin() + place->index, item);
     return node.Finish(node.AddList(place->items, node.TypeOf(item)));
   }
-  // An empty sequence has no rank to join by. The reshape fails if the item is unlike the others.
+  // An empty sequence has no rank, so it takes the item's sizes. The join fails if they differ.
   const ValueId stack = node.Stacked(node.Input(0));
-  std::vector<ValueId> parts = {stack, item};
-  if (node.Has(2)) {
-    const auto [before, after] = Parted(node, stack, node.Input(2));
-    parts = {before, item, after};
-  }
-  for (ValueId& part : parts) part = Reshaped(node, part, node.Integers({-1}));
-  const ValueId length = Plus(node, SizesOf(node, stack, {0}), node.Integer(1));
-  node.Finish(Reshaped(node, Join(node, parts), Join(node, {length, SizesOf(node, item)})));
+  const ValueId sizes = SizesOf(node, item);
+  const ValueId shape =
+      node.Step(ops::kStridedSlice, ops::StridedSlice{},
+                {Join(node, {SizesOf(node, stack), sizes}), node.Integers({0}),
+                 Plus(node, SizesOf(node, sizes), node.Integer(1)), node.Integers({1})});
+  const ValueId others = Reshaped(node, stack, shape);
+  const ValueId added = node.Apply(ops::kExpandDims, {item, node.Axes({0})});
+  if (!node.Has(2)) return node.Finish(Join(node, {others, added}));
+  const auto [before, after] = Parted(node, others, node.Input(2));
+  node.Finish(Join(node, {before, added, after}));
 }
 
 void MapErase(Importer& node) {

@@ -47,6 +47,8 @@ struct Uncomputable {
 
 // What the name of an operator that Octavo lacks does not tell a user.
 std::string AdviceOn(const OperatorId& op) {
+  if (op.domain == "com.microsoft.nchwc")
+    return "it is for one kind of CPU. Save the model at the level ORT_ENABLE_EXTENDED";
   return op.domain.empty() || op.domain == "ai.onnx.ml"
              ? ""
              : "it is not one of ONNX's standard operators";
@@ -55,6 +57,12 @@ std::string AdviceOn(const OperatorId& op) {
 // The same for an input or an output of a type that it lacks, to follow the type's name.
 std::string AdviceOn(ElementType type) {
   return HeldAs(type) == DataType::kFloat32 ? ". Export the model in float32" : "";
+}
+
+bool TakesSequences(const Mapping& mapping) {
+  return mapping.name == "Identity" || mapping.name == "Loop" ||
+         mapping.name.starts_with("Optional") ||
+         std::ranges::count(SequenceMappings(), mapping.name, &Mapping::name) > 0;
 }
 
 // Builds the main graph, or one subgraph.
@@ -359,6 +367,8 @@ class ModelReader final : public Importer {
       if (mapping == nullptr) Refuse(AdviceOn(node.op));
       for (const ValueId id : operands) {
         if (const auto flaw = flaws_.find(id); flaw != flaws_.end()) Refuse(flaw->second);
+        if (ListOf(id) != nullptr && !TakesSequences(*mapping))
+          Fail("it is given a sequence, but takes tensors");
       }
       if (std::ranges::any_of(operands, [&](ValueId id) { return stand_ins_.contains(id); })) {
         return StandIn(ops::kUnreachable, "", operands, node.outputs.size());
@@ -402,7 +412,7 @@ class ModelReader final : public Importer {
       if (declared == output_ports_.end() || result == kAbsent || stand_ins_.contains(result))
         continue;
       const StoredPort& port = *declared->second;
-      if (!port.is_tensor && node.op.name != "ZipMap")
+      if ((!port.is_tensor && node.op.name != "ZipMap") || ListOf(result) != nullptr)
         Refuse("an output of sequence, map or optional type");
       const bool is_held =
           PortType(port.type) != DataType::kUnsupported && HeldAs(port.type) == TypeOf(result);

@@ -218,8 +218,8 @@ class Checker {
 
  private:
   const Value& Operand(size_t slot) const {
-    static const Value kMissing;
-    return node_.has_input(slot) ? graph_.values[node_.inputs[slot]] : kMissing;
+    static const Value missing;
+    return node_.has_input(slot) ? graph_.values[node_.inputs[slot]] : missing;
   }
   const TensorType& Result() const {
     return node_.outputs.empty() ? type_ : graph_.values[node_.outputs[0]].type;
