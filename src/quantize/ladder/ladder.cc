@@ -29,6 +29,8 @@ constexpr int kMostBoldTrials = 3;
 // suffices, in as many trials as these cycles of the float model pay for.
 constexpr double kBisectingCycles = 2e10;
 constexpr Bounds<double> kBisectingTrials{2, 10};
+// Without a goal of the user's, it stops once no more than this share of the time is at stake.
+constexpr double kWorthATrial = 0.15;
 
 double Lowered(double harm, double decibels) { return harm * std::pow(10, -decibels / 10); }
 
@@ -212,6 +214,8 @@ void Ladder::Climb(FunctionRef<void()> tune) {
   for (auto left = static_cast<int>(std::clamp(kBisectingCycles / cycles, kBisectingTrials.lowest,
                                                kBisectingTrials.highest));
        left > 0 && enough - too_few > 1; --left) {
+    const double at_stake = 1 - steps_[too_few].cycles / steps_[enough].cycles;
+    if (goal_.aim && at_stake < kWorthATrial) break;
     const size_t middle = std::midpoint(too_few, enough);
     const bool suffices = try_out(middle).suffices();
     (suffices ? enough : too_few) = middle;
