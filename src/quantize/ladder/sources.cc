@@ -7,8 +7,8 @@
 
 #include "ops/kinds.h"
 #include "passes/fuse.h"
-#include "quantize/targets/integer_form.h"
 #include "quantize/measure/gradient_runner.h"
+#include "quantize/targets/integer_form.h"
 
 namespace octavo::quantize {
 namespace {
@@ -84,7 +84,8 @@ class SourceMeter {
     };
     for (size_t sample = 0; sample < samples; ++sample) {
       if (!runner.Run(draft_.samples[sample], recipe_.seed + sample, add_harm)) {
-        runner.Watch(draft_.samples[sample], [&](ValueId id, const TensorView& tensor) { AddOwnNoise(id, tensor); });
+        runner.Watch(draft_.samples[sample],
+                     [&](ValueId id, const TensorView& tensor) { AddOwnNoise(id, tensor); });
       }
       if (recipe_.progress) recipe_.progress("measuring harm", sample + 1, samples);
     }
