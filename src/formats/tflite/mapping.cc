@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/tflite/builtins.h"
-#include "formats/tflite/legalize.h"
+#include "formats/tflite/legalize/legalize.h"
 #include "formats/tflite/writer.h"
 #include "ops/control/flow.h"
 #include "ops/recurrent/recurrence.h"

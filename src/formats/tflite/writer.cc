@@ -13,7 +13,7 @@
 #include "formats/tflite/appended_zip.h"
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/element_types.h"
-#include "formats/tflite/legalize.h"
+#include "formats/tflite/legalize/legalize.h"
 #include "formats/tflite/mapping.h"
 #include "formats/tflite/options_writer.h"
 #include "formats/tflite/schema_generated.h"

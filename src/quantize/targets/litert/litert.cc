@@ -6,7 +6,7 @@
 #include "base/spelling.h"
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/integer_rules.h"
-#include "formats/tflite/legalize.h"
+#include "formats/tflite/legalize/legalize.h"
 #include "formats/tflite/writer.h"
 #include "graph/bodies.h"
 #include "ops/elementwise/arithmetic.h"

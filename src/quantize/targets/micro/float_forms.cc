@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "formats/tflite/legalize.h"
-#include "formats/tflite/legalize_padding.h"
+#include "formats/tflite/legalize/legalize.h"
+#include "formats/tflite/legalize/legalize_padding.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/curve.h"

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/spelling.h"
 #include "formats/tflite/integer_rules.h"
-#include "formats/tflite/legalize.h"
+#include "formats/tflite/legalize/legalize.h"
 #include "graph/bodies.h"
 #include "octavo/session.h"
 #include "ops/control/variable.h"

@@ -1,4 +1,4 @@
-#include "formats/tflite/legalize_padding.h"
+#include "formats/tflite/legalize/legalize_padding.h"
 
 #include <algorithm>
 #include <array>

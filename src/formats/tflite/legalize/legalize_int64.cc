@@ -1,4 +1,4 @@
-#include "formats/tflite/legalize_int64.h"
+#include "formats/tflite/legalize/legalize_int64.h"
 
 #include <algorithm>
 #include <vector>

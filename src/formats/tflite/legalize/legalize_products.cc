@@ -1,4 +1,4 @@
-#include "formats/tflite/legalize_products.h"
+#include "formats/tflite/legalize/legalize_products.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "formats/tflite/legalize.h"
+#include "formats/tflite/legalize/legalize.h"
 
 #include <algorithm>
 #include <array>
@@ -10,10 +10,10 @@
 
 #include "base/error.h"
 #include "formats/loops.h"
-#include "formats/tflite/legalize_int64.h"
-#include "formats/tflite/legalize_padding.h"
-#include "formats/tflite/legalize_products.h"
-#include "formats/tflite/legalize_recurrence.h"
+#include "formats/tflite/legalize/legalize_int64.h"
+#include "formats/tflite/legalize/legalize_padding.h"
+#include "formats/tflite/legalize/legalize_products.h"
+#include "formats/tflite/legalize/legalize_recurrence.h"
 #include "formats/tflite/mapping.h"
 #include "graph/bodies.h"
 #include "ops/elementwise/arithmetic.h"

@@ -1,4 +1,4 @@
-#include "formats/tflite/legalize_recurrence.h"
+#include "formats/tflite/legalize/legalize_recurrence.h"
 
 #include <algorithm>
 #include <array>
@@ -27,6 +27,10 @@ namespace {
 
 using namespace ops::recurrence;
 using Cell = ops::Recurrence::Cell;
+
+ValueId AddTrue(Composer& graph) {
+  return graph.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})});
+}
 
 // So many rows of a constant, with their scales.
 Value RowsOf(Value constant, int64_t first, int64_t count) {
@@ -90,8 +94,7 @@ class TurnMaker {
         next[index] =
             graph_.Apply(ops::kSelectV2, {counts, next[index], states[index]}, DataType::kFloat32);
     }
-    turn_.outputs = {
-        graph_.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})})};
+    turn_.outputs = {AddTrue(graph_)};
     turn_.outputs.insert(turn_.outputs.end(), next.begin(), next.end());
     graph_.Commit();
     return std::move(turn_);
@@ -183,8 +186,7 @@ void SpellOutRecurrence(Composer& graph, const Graph& outer, const Node& node) {
   const ValueId sequence = turned(swapped(node.inputs[kSequence]));
   const ValueId sizes = graph.Apply(ops::kShape, {sequence}, DataType::kInt32);
   const ValueId times = graph.Reshaped(graph.Columns(sizes, 1, 0, 1), {});
-  const ValueId always =
-      graph.Add({.type = {DataType::kBool}, .data = SharedBytes(std::vector<uint8_t>{1})});
+  const ValueId always = AddTrue(graph);
   Node loop = MakeNode(ops::kLoop, ops::Flow{layer.results() - 1},
                        {always, graph.Apply(ops::kCast, {times}, DataType::kInt64)},
                        {node.outputs.begin() + 1, node.outputs.end()});
