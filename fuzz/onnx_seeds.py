@@ -51,7 +51,8 @@ def model(rng: random.Random, op: str) -> bytes:
         if rng.random() < (0.9 if index == 0 else 0.25):
             sizes = [rng.choice([0, None, 2**28]) if rng.random() < 0.1 else n for n in shape]
             kind = getattr(TensorProto, dtype.upper())
-            inputs.append(helper.make_tensor_value_info(operand.name, kind, sizes))
+            declared = None if rng.random() < 0.15 else sizes
+            inputs.append(helper.make_tensor_value_info(operand.name, kind, declared))
         else:
             constants.append(numpy_helper.from_array(constant(rng, dtype, shape), operand.name))
     attributes: dict[str, Any] = {

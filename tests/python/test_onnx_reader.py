@@ -247,7 +247,11 @@ def test_bad_external_data(tmp_path, entries, cause):
             node("Conv", ["features", "w"], ["active"], "b"),
             'node 1 "b" (Conv): the input has shape [2, 4, 6, 8]',
         ),
-        (node("MaxPool", ["features"], ["active"], kernel_shape=[2]), "must have 2"),
+        (node("MaxPool", ["features"], ["active"], kernel_shape=[2]), "must have 3"),
+        (
+            node("MaxUnpool", ["features", "features"], ["active"], kernel_shape=[2]),
+            "(MaxUnpool): input 0 has rank 4, but must have 3",
+        ),
         (node("Softmax", ["features"], ["active"], axis=0.5), "wrong kind"),
         (node("Transpose", ["features"], ["active"], perm=[0, 1, 1, 2]), "perm"),
         (node("Relu", ["features"], ["active"], leak=1), '(Relu): attribute "leak"'),
@@ -257,6 +261,11 @@ def test_bad_nodes(change, cause):
     model = small_net(X.shape)
     model.graph.node[1].CopyFrom(change)
     assert cause in refusal(model)
+
+
+def test_constants_must_agree_where_the_channels_are_open():
+    model = one_node("BatchNormalization", [2, None, 2, 3], [normal(n) for n in (1, 1, 2, 2)])
+    assert "the mean has shape [2], but must have one element for each of the 1" in refusal(model)
 
 
 def test_unsupported_operators_are_described_and_named(tmp_path):

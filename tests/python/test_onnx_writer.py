@@ -195,3 +195,18 @@ def test_acos_is_read_and_written(tmp_path):
     model = octavo.load(one_node("Acos", [6]).SerializeToString())
     np.testing.assert_allclose(model.run([x])[0], angles, rtol=1e-7)
     np.testing.assert_allclose(peer_results(written(model, tmp_path), x)[0], angles, rtol=1e-6)
+
+
+def test_an_empty_axis_beside_an_open_rank_is_refused(tmp_path):
+    model = octavo.load(one_node("CumSum", None, [np.int64([])]).SerializeToString())
+    with pytest.raises(octavo.Error, match="its axis must have at least 1 element"):
+        model.save(tmp_path / "out.onnx")
+
+
+def test_a_declared_width_does_not_grow_the_file(tmp_path):
+    source = one_node("LayerNormalization", [1, 1 << 20], [np.float32([2])])
+    octavo.load(source.SerializeToString()).save(tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").stat().st_size < 1000
+    x = normal(1, 1 << 20)
+    [y] = peer_results(onnx.load(tmp_path / "out.onnx"), x)
+    np.testing.assert_allclose(y, 2 * (x - x.mean()) / x.std(), atol=1e-2)

@@ -77,7 +77,11 @@ void LocalResponseReference(const LocalResponse& response, const Call& call) {
 }
 
 void RequireChannels(const Inference& types, size_t index, std::string_view role) {
-  const Size channels = types.HasRank(0) ? types.sizes(0).back() : Size::Unknown();
+  Size channels = types.HasRank(0) ? types.sizes(0).back() : Size::Unknown();
+  // Constants are folded together before a run can tell an open size, so they must agree.
+  for (size_t earlier = 1; earlier < index && !channels.is_fixed(); ++earlier) {
+    if (types.Has(earlier) && types.HasRank(earlier)) channels = Volume(types.sizes(earlier));
+  }
   const Sizes sizes = types.InputSizes(index, role, {.types = DataType::kFloat32});
   if (!types.Allows(Same(Volume(sizes), channels))) {
     Fail("the {} has shape {}, but must have one element for each of the {} channels", role,

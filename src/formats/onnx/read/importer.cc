@@ -18,6 +18,8 @@ ValueId Importer::Input(size_t index) const {
 
 ValueId Importer::InputOfRank(size_t index, int64_t rank) {
   const ValueId input = WithRank(Input(index), rank);
+  if (rank >= 0 && RankOf(input) != rank)
+    Fail("input {} has rank {}, but must have {}", index, RankOf(input), rank);
   return current_.inputs[index] = input;
 }
 

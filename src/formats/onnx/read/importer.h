@@ -35,7 +35,8 @@ class Importer : public GraphBuilder {
   }
   // Throws if it is left out.
   ValueId Input(size_t index) const;
-  // The input, where ONNX fixes its rank. From then on, Input gives it as WithRank does.
+  // The input, which must have this rank unless that is -1. From then on, Input gives it as
+  // WithRank does.
   ValueId InputOfRank(size_t index, int64_t rank);
   // Input gives this from then on.
   void SetInput(size_t index, ValueId id) { current_.inputs.at(index) = id; }

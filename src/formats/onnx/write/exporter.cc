@@ -234,6 +234,13 @@ std::vector<int64_t> Exporter::ConstantList(size_t slot, std::string_view role) 
   return elements;
 }
 
+int64_t Exporter::ConstantAt(size_t slot, std::string_view role, int64_t index) const {
+  const std::vector<int64_t> elements = ConstantList(slot, role);
+  if (index >= std::ssize(elements))
+    Fail("its {} must have at least {} element(s), not {}", role, index + 1, elements.size());
+  return elements[index];
+}
+
 Wire Exporter::ScalarLike(size_t slot, float number) {
   const TensorType& type = operand(slot).type;
   if (IsScaled(type) || type.dtype == DataType::kFloat32) return Float(number);

@@ -103,6 +103,8 @@ class Exporter : public Encoder {
   Wire List(size_t slot);
   // The elements of such an operand. Throws, calling it by its `role`, unless it is a constant.
   std::vector<int64_t> ConstantList(size_t slot, std::string_view role) const;
+  // One of them. Beside an operand that only a run knows, nothing has checked that it is there.
+  int64_t ConstantAt(size_t slot, std::string_view role, int64_t index = 0) const;
   // A scalar of the type that Input gives for the operand.
   Wire ScalarLike(size_t slot, float number);
 

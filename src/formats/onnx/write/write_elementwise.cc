@@ -164,7 +164,7 @@ void WriteReduction(Exporter& out) {
 
 void WriteCumsum(Exporter& out) {
   const auto& sum = out.node().get<ops::Cumsum>();
-  const Wire axis = out.operand(1).is_constant() ? out.Integer(out.ConstantList(1, "axis")[0])
+  const Wire axis = out.operand(1).is_constant() ? out.Integer(out.ConstantAt(1, "axis"))
                                                  : out.Op("Squeeze", {out.List(1)});
   out.Finish(out.Op("CumSum", {out.Input(0), axis},
                     {{"exclusive", int64_t{sum.exclusive}}, {"reverse", int64_t{sum.reverse}}}));
@@ -176,7 +176,7 @@ void FinishIndices(Exporter& out, Wire indices, DataType type) {
 
 void WriteArgExtreme(Exporter& out) {
   const Wire indices = out.Op(out.type(), {out.Input(0)},
-                              {{"axis", out.ConstantList(1, "axis")[0]}, {"keepdims", int64_t{0}}});
+                              {{"axis", out.ConstantAt(1, "axis")}, {"keepdims", int64_t{0}}});
   FinishIndices(out, indices, out.result().type.dtype);
 }
 

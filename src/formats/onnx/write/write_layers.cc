@@ -409,8 +409,11 @@ void WriteNormalization(Exporter& out) {
   }
   operands.resize(std::max<size_t>(operands.size(), 2), Wire::kNone);
   if (operands[1] == Wire::kNone) {
+    // No data backs the width that a file declares, so a great one is not written out.
+    constexpr int64_t kWidestStored = 1 << 16;
     const Value& input = out.operand(0);
-    operands[1] = input.open_rank || input.is_open(out.RankOf(0) - 1)
+    operands[1] = input.open_rank || input.is_open(out.RankOf(0) - 1) ||
+                          input.type.shape.back() > kWidestStored
                       ? out.Op("Expand", {out.Float(1), out.ShapeOf(0, {{"start", int64_t{-1}}})})
                       : out.Floats(std::vector<float>(input.type.shape.back(), 1));
   }

@@ -96,11 +96,11 @@ std::vector<Wire> Parts(Exporter& out, Wire input, int64_t axis, Wire sizes = Wi
 }
 
 void WriteSplit(Exporter& out) {
-  for (const Wire part : Parts(out, out.Input(1), out.ConstantList(0, "axis")[0])) out.Finish(part);
+  for (const Wire part : Parts(out, out.Input(1), out.ConstantAt(0, "axis"))) out.Finish(part);
 }
 
 void WriteSplitV(Exporter& out) {
-  const int64_t axis = out.AxisOf(0, out.ConstantList(2, "axis")[0]);
+  const int64_t axis = out.AxisOf(0, out.ConstantAt(2, "axis"));
   Wire sizes = out.List(1);
   if (out.operand(0).open_rank || out.operand(0).is_open(static_cast<int>(axis)) ||
       !out.operand(1).is_constant()) {
@@ -152,10 +152,9 @@ struct SliceBound {
 
 Wire BoundList(Exporter& out, size_t slot, const std::vector<SliceBound>& bounds) {
   if (out.operand(slot).is_constant()) {
-    const List given = out.ConstantList(slot, "bounds");
     List numbers;
     for (const SliceBound& bound : bounds)
-      numbers.push_back(bound.number.value_or(given[bound.entry]));
+      numbers.push_back(bound.number.value_or(out.ConstantAt(slot, "bounds", bound.entry)));
     return out.Integers(numbers);
   }
   std::vector<Wire> parts;
@@ -178,6 +177,7 @@ void WriteStridedSlice(Exporter& out) {
         out.Op("Slice", {out.Input(0), out.List(1), out.List(2), Wire::kNone, out.List(3)}));
   }
   const List strides = out.ConstantList(3, "strides");
+  if (strides.size() > 32) Fail("it has {} strides, but its masks have 32 bits", strides.size());
   const auto has = [](int mask, int64_t entry) { return (mask >> entry & 1) != 0; };
   int64_t unnamed_axes = out.RankOf(0);
   for (int64_t entry = 0; entry < std::ssize(strides); ++entry) {
@@ -202,7 +202,7 @@ void WriteStridedSlice(Exporter& out) {
     if (has(slice.end_mask, entry)) end.number = forward ? INT64_MAX : INT64_MIN;
     steps.push_back(strides[entry]);
     if (has(slice.shrink_axis_mask, entry)) {
-      const int64_t index = begin.number.value_or(out.ConstantList(1, "index")[entry]);
+      const int64_t index = begin.number.value_or(out.ConstantAt(1, "index", entry));
       end.number = index == -1 ? INT64_MAX : std::min<int64_t>(index, INT32_MAX) + 1;
       steps.back() = 1;
       dropped.push_back(axis);
@@ -327,7 +327,8 @@ void WriteGather(Exporter& out) {
 }
 
 void WriteGatherNd(Exporter& out) {
-  if (!out.operand(1).open_rank && out.SizesOf(1).back().is(0))
+  // Beside a table of open rank, nothing has checked the positions yet.
+  if (!out.operand(1).open_rank && (out.RankOf(1) == 0 || out.SizesOf(1).back().is(0)))
     Fail("ONNX's GatherND takes no empty positions");
   out.Finish(out.Op("GatherND", {out.Input(0), IndicesOf(out, 1, DataType::kInt64)}));
 }

@@ -12,7 +12,7 @@ namespace {
 void FinishImage(Importer& node, ValueId image) { node.Finish(ChannelsFirst(node, image, 4)); }
 
 ops::Blocks BlocksOf(Importer& node) {
-  if (node.RankOf(node.InputOfRank(0, 4)) != 4) Fail("the input must have rank 4");
+  node.InputOfRank(0, 4);
   const int64_t size = node.attributes().Integer("blocksize");
   if (size < 1 || size > INT16_MAX) Fail("block size {} is out of range", size);
   return {size};

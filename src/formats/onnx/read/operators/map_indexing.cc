@@ -69,7 +69,6 @@ void MapGatherElements(Importer& node) {
     node.InputOfRank(index, node.facts().rank(node.Input(1 - index)));
   const int axis = node.Axis(node.Input(0), 0);
   const int last = node.RankOf(node.Input(0)) - 1;
-  if (node.RankOf(node.Input(1)) != last + 1) Fail("the data and the indices must have one rank");
   const ValueId table = MovedAxis(node, node.Input(0), axis, last);
   const ValueId indices = MovedAxis(node, node.Input(1), axis, last);
   const ValueId sizes = Join(node, {SizesOf(node, indices, Count(0, last)), node.Integers({-1})});
@@ -130,7 +129,6 @@ void MapScatterElements(Importer& node) {
   const int along = node.Axis(node.Input(0), 0);
   const ValueId indices = CastTo(node, node.Input(1), DataType::kInt64);
   const int rank = node.RankOf(indices);
-  if (node.RankOf(node.Input(0)) != rank) Fail("the data and the indices must have one rank");
   std::vector<ValueId> coordinates(rank, indices);
   for (int axis = 0; axis < rank; ++axis) {
     if (axis == along) continue;

@@ -119,11 +119,11 @@ void MapMatMul(Importer& node) {
 
 void MapGemm(Importer& node) {
   const Attributes& attributes = node.attributes();
-  for (const size_t index : {0, 1}) node.InputOfRank(index, 2);
+  // ONNX Runtime takes a vector on the left too.
+  node.SetInput(0, node.WithRank(node.Input(0), 2));
+  node.InputOfRank(1, 2);
   ValueId left = MatrixInput(node, 0);
   const ValueId right = MatrixInput(node, 1);
-  if (node.RankOf(right) != 2)
-    Fail("input 1 has rank {}, but must be a matrix", node.RankOf(right));
   const int last = node.RankOf(left) - 1;
   if (attributes.Flag("transA") && last > 0) left = MovedAxis(node, left, last, last - 1);
   const float alpha = attributes.Float("alpha", 1);
