@@ -1,6 +1,7 @@
 #include "compare/compare.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -54,10 +55,21 @@ void AddOutputs(const std::vector<TensorInfo>& outputs, const quantize::Fidelity
       quantize::DescribeOutputPart(outputs[worst.output].name, group)));
 }
 
+// One format may hide that a size is steady, and its inner tensors are no match for an output.
+std::array<Model, 2> MeasuredForms(const Model& original, const Model& quantized) {
+  const std::array<Model, 2> steady = {WithSteadyOutputs(original), WithSteadyOutputs(quantized)};
+  const auto selects = [](const Model& whole, const Model& form) {
+    return quantize::DescribeStandIns(MainGraph(whole), MainGraph(form)).has_value();
+  };
+  if (selects(original, steady[0]) == selects(quantized, steady[1])) return steady;
+  return {original, quantized};
+}
+
 Comparison CompareInOrder(const Model& whole_original, const Model& whole_quantized,
                           Dataset& samples, const CompareOptions& options, TimeLimits limits) {
-  const Model original = WithSteadyOutputs(whole_original);
-  const Model quantized = WithSteadyOutputs(whole_quantized);
+  const std::array<Model, 2> measured = MeasuredForms(whole_original, whole_quantized);
+  const Model& original = measured[0];
+  const Model& quantized = measured[1];
   std::optional<std::vector<Tensor>> sample = samples.Next();
   if (!sample) Fail("there are no samples, and comparing needs at least one");
   const std::vector<Tensor> first = *sample;

@@ -125,6 +125,28 @@ def test_fine_tuning_trains_through_the_layer(op):
     assert scores[1] > max(scores[0] - 0.5, 15)
 
 
+@pytest.mark.filterwarnings("error:.*depends on the data")
+@pytest.mark.parametrize("length", [12, "times"])
+@pytest.mark.parametrize("op", GATES)
+def test_a_sequence_that_a_loop_stacks_is_measured_as_the_output_it_is(op, length):
+    nodes = [
+        node(op, ["x", "w", "r"], ["states"], hidden_size=16),
+        node("MatMul", ["states", "head"], ["y"]),
+    ]
+    rows = 16 * GATES[op]
+    constants = {"w": normal(1, rows, 8) / 3, "r": normal(1, rows, 16) / 5, "head": normal(16, 10)}
+    file = model_of(nodes, {"x": [length, 1, 8]}, constants).SerializeToString()
+    looped, samples = octavo.convert(file).to_bytes(), [[x] for x in normal(8, 12, 1, 8)]
+    integer = octavo.quantize(file, samples).to_bytes()
+    expected, actual = (
+        np.array([octavo.load(form).run(sample) for sample in samples]) for form in (file, integer)
+    )
+    for original in (file, looped):
+        [output] = octavo.compare(original, integer, samples, layer_samples=0)["outputs"]
+        assert output["name"] == "y"
+        assert output["sqnr_db"] == pytest.approx(sqnr(expected, actual), abs=0.1)
+
+
 def test_a_state_of_zeros_is_carried_through_calibration():
     nodes = [
         node("Mul", ["state", "fading"], ["faded"]),

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "ops/control/flow.h"
 #include "ops/elementwise/conversion.h"
 #include "ops/facts.h"
 #include "ops/kinds.h"
@@ -40,8 +41,13 @@ bool IsSizedBySwayed(const Node& node, const Sway& sway) {
   return AnyIsSwayed(node.inputs, sway.size);
 }
 
-Sway FindSway(Graph graph) {
+std::vector<bool> SwayedResultsOfLoop(const Graph& graph, const Node& loop, const Sway& sway);
+
+// `inputs` says which of the graph's inputs have swayed elements, if any has.
+Sway FindSway(Graph graph, const std::vector<bool>& inputs = {}) {
   Sway sway{std::vector<bool>(graph.values.size()), std::vector<bool>(graph.values.size())};
+  for (size_t index = 0; index < inputs.size(); ++index)
+    sway.elements[graph.inputs[index]] = inputs[index];
   // What comes before the first product stays float, if there is one.
   const bool has_products = std::ranges::any_of(graph.nodes, SumsProducts);
   const auto rounds = [&](const Node& node, ValueId result) {
@@ -62,14 +68,35 @@ Sway FindSway(Graph graph) {
     facts.Learn(node);
     const bool sized = IsSizedBySwayed(node, sway);
     const bool fed = !node.op->reads_shapes_only && AnyIsSwayed(node.inputs, sway.elements);
-    for (const ValueId id : node.outputs) {
+    const std::vector<bool> carried = node.op == &ops::kWhile && !sized
+                                          ? SwayedResultsOfLoop(graph, node, sway)
+                                          : std::vector<bool>();
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      const ValueId id = node.outputs[index];
       const Sizes* shape = facts.shape(id);
-      sway.elements[id] = sized || fed || rounds(node, id);
+      sway.elements[id] = carried.empty() ? sized || fed || rounds(node, id) : carried[index];
       sway.size[id] = sized && (shape == nullptr || !std::ranges::all_of(*shape, is_steady));
       if (!sway.size[id]) note_steady(id);
     }
   }
   return sway;
+}
+
+// A WHILE's counter gives the size of what it has stacked, and rounding leaves that alone if the
+// loop only counts. Empty if rounding reaches the condition, or integers that start steady.
+std::vector<bool> SwayedResultsOfLoop(const Graph& graph, const Node& loop, const Sway& sway) {
+  std::vector<bool> swayed;
+  swayed.reserve(loop.inputs.size());
+  for (const ValueId id : loop.inputs)
+    swayed.push_back(sway.elements[id] || HoldsReals(InfoOf(graph.values[id])));
+  const Graph& condition = *loop.bodies[0];
+  if (FindSway(condition, swayed).elements[condition.outputs[0]]) return {};
+  const Graph& turn = *loop.bodies[1];
+  const Sway after = FindSway(turn, swayed);
+  for (size_t index = 0; index < swayed.size(); ++index) {
+    if (!swayed[index] && after.elements[turn.outputs[index]]) return {};
+  }
+  return swayed;
 }
 
 // Gradients and ranges are of float32 tensors.
