@@ -50,6 +50,21 @@ nb::dict DeclaredMetadata(std::string_view model, std::string_view graph) {
   return fields;
 }
 
+// For each result of a ZipMap, the keys of its maps.
+nb::dict MapLabels(std::string_view graph) {
+  nb::dict labels;
+  for (const onnx::StoredNode& node : onnx::ParseGraph(graph).nodes) {
+    if (node.op.domain != "ai.onnx.ml" || node.op.name != "ZipMap" || node.outputs.empty())
+      continue;
+    nb::list keys;
+    for (const int64_t key : node.attributes.Integers("classlabels_int64s")) keys.append(key);
+    for (const std::string_view key : node.attributes.Texts("classlabels_strings"))
+      keys.append(ToText(key));
+    labels[ToText(node.outputs[0])] = keys;
+  }
+  return labels;
+}
+
 nb::object ReadOnnxHeader(nb::object file) {
   const TensorView bytes = ViewArray(file);
   if (!onnx::StartsLikeModel({static_cast<const std::byte*>(bytes.data), bytes.byte_size()}))
@@ -57,7 +72,7 @@ nb::object ReadOnnxHeader(nb::object file) {
   const std::string_view model(static_cast<const char*>(bytes.data), bytes.byte_size());
   const std::string_view graph = TextField(model, ModelField::kGraph);
   return nb::make_tuple(DeclaredMetadata(model, graph), DeclaredShapes(graph, GraphField::kInput),
-                        DeclaredShapes(graph, GraphField::kOutput));
+                        DeclaredShapes(graph, GraphField::kOutput), MapLabels(graph));
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ class SessionPool {
   // The vectors are kept so that a run need not allocate them.
   struct Worker {
     Session session;
+    // The caller's, or the row-major copies that `inputs` views in their place.
     std::vector<nb::object> arrays;
     std::vector<Tensor> converted;
     std::vector<TensorView> inputs;

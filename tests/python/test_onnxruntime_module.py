@@ -1,6 +1,8 @@
 """octavo.onnxruntime must do what ONNX Runtime does. Most tests run one script on both."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -125,8 +127,11 @@ def test_a_script_with_options(ort, convert, tmp_path):
     options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
     options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.execution_order = ort.ExecutionOrder.DEFAULT
+    options.add_free_dimension_override_by_name("absent", 3)
     providers = [("CPUExecutionProvider", {"arena_extend_strategy": "kSameAsRequested"})]
     session = ort.InferenceSession(convert(path), sess_options=options, providers=providers)
+    session.disable_fallback()
     assert session.get_providers() == ["CPUExecutionProvider"]
     assert "CPUExecutionProvider" in ort.get_available_providers()
     assert ort.get_device() == "CPU"
@@ -142,6 +147,61 @@ def test_a_script_with_options(ort, convert, tmp_path):
         assert max(pool.map(error_at, range(1, 30))) < 1e-4
     with pytest.raises(AttributeError):
         options.intra_op_threads = 1
+
+
+@both
+@pytest.mark.parametrize("name", ["model.ort", "model.onnx.optimized"])
+def test_the_optimized_model_loads_whatever_its_name(ort, name, tmp_path):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = path = str(tmp_path / name)
+    expected = ort.InferenceSession(two_outputs().SerializeToString(), options).run(None, FEED)
+    np.testing.assert_array_equal(ort.InferenceSession(path).run(None, FEED), expected)
+    assert os.listdir(tmp_path) == [name]
+
+
+@both
+def test_descriptions_are_the_callers_own(ort):
+    session = ort.InferenceSession(two_outputs().SerializeToString())
+    session.get_inputs()[0].shape[0] = 1
+    session.get_modelmeta().custom_metadata_map["added"] = ""
+    assert session.get_inputs()[0].shape[0] == "batch"
+    assert session.get_modelmeta().custom_metadata_map == {}
+
+
+@both
+def test_no_run_starts_after_terminate(ort):
+    options = ort.RunOptions()
+    options.terminate = True
+    with pytest.raises(Exception, match="terminate"):
+        ort.InferenceSession(two_outputs().SerializeToString()).run(None, FEED, options)
+
+
+@pytest.mark.parametrize(
+    ("key", "labels"), [("int64", "int64s=[1, 2]"), ("string", 'strings=["cat", "dog"]')]
+)
+def test_a_zipmap_gives_maps(key, labels):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20, "ai.onnx.ml": 1]>
+        test (float[N, 2] x) => (seq(map({key}, float)) y) {{
+          y = ai.onnx.ml.ZipMap<classlabels_{labels}>(x) }}""")
+    peer, ours = sessions(model)
+    assert described(ours) == described(peer)
+    assert ours.run(None, {"x": normal(3, 2)}) == peer.run(None, {"x": normal(3, 2)})
+
+
+def test_a_client_imports_inner_modules_under_the_replaced_name():
+    script = """
+import sys, octavo.onnxruntime
+sys.modules["onnxruntime"] = octavo.onnxruntime
+from onnxruntime.capi import _pybind_state
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
+try:
+    octavo.onnxruntime.InferenceSession(b"no model")
+except InvalidProtobuf:
+    print(_pybind_state.get_available_providers())
+"""
+    environment = {**os.environ, "PYTHONPATH": os.path.dirname(octavo.__path__[0])}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed == "['CPUExecutionProvider']\n"
 
 
 @pytest.mark.parametrize(("asked", "threads"), [(0, len(os.sched_getaffinity(0))), (3, 3)])

@@ -3,6 +3,7 @@
 import octavo.onnxruntime as ort
 """
 
+import copy
 import enum
 import os
 import warnings
@@ -20,6 +21,7 @@ from octavo._native import Error, TensorInfo
 
 __all__ = [
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "InferenceSession",
     "ModelMetadata",
@@ -32,6 +34,7 @@ __all__ = [
     "get_device",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 # Libraries compare this with ONNX Runtime's releases, so it starts with the one that it follows.
 __version__ = f"1.32.0+octavo.{_native.version}"
@@ -59,6 +62,14 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    """Octavo chooses the order."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass(slots=True)
 class SessionOptions:
     """Only the first three have an effect. 0 threads means one for each CPU that may be used."""
@@ -69,6 +80,9 @@ class SessionOptions:
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    use_per_session_threads: bool = True
+    profile_file_prefix: str = "onnxruntime_profile_"
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
@@ -87,11 +101,18 @@ class SessionOptions:
             raise Error(f"the options have no entry {key!r}")
         return self._entries[key]
 
+    def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
+        """Octavo plans for the sizes of each run in any case."""
+
+    add_free_dimension_override_by_denotation = add_free_dimension_override_by_name
+
 
 @dataclass(slots=True)
 class RunOptions:
-    """None has an effect."""
+    """Only `terminate` has an effect: while it is set, no run starts."""
 
+    terminate: bool = False
+    only_execute_path_to_fetches: bool = False
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
@@ -150,7 +171,7 @@ class InferenceSession:
         header = _native.read_onnx_header(file)
         if header is None:
             raise Error(f"{self._source}: this is no ONNX model. Run it with `octavo.load`")
-        metadata, input_shapes, output_shapes = header
+        metadata, input_shapes, output_shapes, labels = header
         self._metadata = ModelMetadata(**metadata)
         self._inputs = [_describe(info, input_shapes) for info in self._model.inputs]
         self._outputs = [_describe(info, output_shapes) for info in self._model.outputs]
@@ -159,39 +180,46 @@ class InferenceSession:
             for info in self._model.inputs
         }
         self._places = {output.name: place for place, output in enumerate(self._outputs)}
+        self._labels = {self._places[name]: labels[name] for name in labels.keys() & self._places}
+        for place, keys in self._labels.items():
+            key_type = "string" if keys and isinstance(keys[0], str) else "int64"
+            name = self._outputs[place].name
+            self._outputs[place] = NodeArg(name, f"seq(map({key_type},tensor(float)))", [])
         if options.optimized_model_filepath:
-            self._model.save(options.optimized_model_filepath)
+            _save_as_onnx(self._model, os.fspath(options.optimized_model_filepath))
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[NDArray[Any]]:
+    ) -> list[Any]:
         """Returns the named outputs, or all. Each input must have its declared type and sizes."""
+        if run_options is not None and run_options.terminate:
+            raise Error(f"{self._source}: the run's options say to terminate")
         if input_feed.keys() != self._feeds.keys():
             if missing := [name for name in self._feeds if name not in input_feed]:
                 raise ValueError(f"the inputs {missing} are missing among {list(input_feed)}")
             self._require_known("input", list(input_feed), self._feeds)
         arrays = [self._check(name, input_feed[name]) for name in self._feeds]
-        if not output_names:
-            return self._model.run(arrays)
-        self._require_known("output", output_names, self._places)
-        results = self._model.run(arrays)
-        return [results[self._places[name]] for name in output_names]
+        self._require_known("output", output_names or (), self._places)
+        results: list[Any] = self._model.run(arrays)
+        for place, keys in self._labels.items():
+            results[place] = self._as_maps(results[place], keys)
+        return [results[self._places[name]] for name in output_names] if output_names else results
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._inputs)
+        return [NodeArg(port.name, port.type, list(port.shape)) for port in self._inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._outputs)
+        return [NodeArg(port.name, port.type, list(port.shape)) for port in self._outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """None, since every initializer is a constant here."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._metadata
+        return copy.deepcopy(self._metadata)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -213,6 +241,19 @@ class InferenceSession:
             if name != _CPU:
                 warnings.warn(f"{name} is not available: Octavo has only {_CPU}", stacklevel=3)
 
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back to."""
+
+    enable_fallback = disable_fallback
+
+    def _as_maps(self, scores: NDArray[Any], keys: list[int | str]) -> list[dict[int | str, float]]:
+        if scores.ndim not in (1, 2) or scores.shape[-1] != len(keys):
+            raise Error(
+                f"{self._source}: a ZipMap has {len(keys)} labels, "
+                f"but is given shape {list(scores.shape)}"
+            )
+        return [dict(zip(keys, row, strict=True)) for row in np.atleast_2d(scores).tolist()]
+
     def _require_known(self, kind: str, names: Sequence[str], known: Mapping[str, object]) -> None:
         for name in names:
             if name not in known:
@@ -230,6 +271,13 @@ class InferenceSession:
                 f"not {list(array.shape)}"
             )
         return array
+
+
+def _save_as_onnx(model: octavo.Model, path: str) -> None:
+    """`save` chooses the format by the extension, and scripts use any."""
+    name = path if path.endswith(".onnx") else f"{path}.{os.getpid()}.onnx"
+    model.save(name)
+    os.replace(name, path)
 
 
 def _fits(given: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
@@ -272,3 +320,7 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 set_default_logger_verbosity = set_default_logger_severity
+
+
+def set_seed(seed: int) -> None:
+    """Random operators give the same numbers after every load in any case."""

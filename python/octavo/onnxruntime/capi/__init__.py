@@ -1,0 +1,1 @@
+"""ONNX Runtime's inner modules, from which clients import its errors."""
