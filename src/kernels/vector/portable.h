@@ -42,7 +42,8 @@ __attribute__((noinline)) inline F32 FusedMultiplyAdd(F32 sums, F32 a, const F32
 }
 OCTAVO_INLINE I32 RoundHalfEven(F32 steps) {
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  return As<I32>(As<U32>(LimitSteps(steps) + kRounder) - As<uint32_t>(kRounder));
+  const F32 limited = lanes::AtMost(lanes::AtLeast(steps, -kFarSteps), kFarSteps);
+  return As<I32>(As<U32>(limited + kRounder) - As<uint32_t>(kRounder));
 }
 OCTAVO_INLINE I32 RoundUnlimited(F32 steps) { return RoundHalfEven(steps); }
 OCTAVO_INLINE F32 Sqrt(F32 value) {

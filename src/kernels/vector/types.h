@@ -84,10 +84,6 @@ OCTAVO_INLINE F32 WithNansOf(F32 source, F32 values) {
 // A number of steps that is far past any stored value.
 inline constexpr float kFarSteps = 0x1p20F;
 
-OCTAVO_INLINE F32 LimitSteps(F32 steps) {
-  return lanes::AtMost(lanes::AtLeast(steps, -kFarSteps), kFarSteps);
-}
-
 OCTAVO_INLINE I32 WrappingAdd(I32 a, I32 b) { return As<I32>(As<U32>(a) + As<U32>(b)); }
 
 // Lane i of the result is lane kSource(i) of `a` followed by `b`.

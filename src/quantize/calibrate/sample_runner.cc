@@ -76,14 +76,4 @@ void SampleRunner::RunInOrder(std::span<const Sample> samples,
   }
 }
 
-std::vector<Sample> RunSamples(Graph graph, std::span<const Sample> samples,
-                               const RunOptions& options) {
-  std::vector<Sample> outputs(samples.size());
-  SampleRunner(std::move(graph), options)
-      .Run(samples, [&](size_t sample, size_t /*worker*/, std::span<const TensorView> results) {
-        outputs[sample] = Sample(results.begin(), results.end());
-      });
-  return outputs;
-}
-
 }  // namespace octavo::quantize

@@ -43,8 +43,4 @@ class SampleRunner {
   std::vector<Runner> workers_;
 };
 
-// The graph's outputs for each sample.
-std::vector<Sample> RunSamples(Graph graph, std::span<const Sample> samples,
-                               const RunOptions& options);
-
 }  // namespace octavo::quantize

@@ -41,6 +41,15 @@ const TensorType& ComputedType(const Graph& graph, const Node& node) {
   return node.has_input(slot) ? graph.values[node.inputs[slot]].type : none;
 }
 
+const Value& NodeCheck::Operand(size_t slot) const {
+  static const Value missing;
+  return node_.has_input(slot) ? graph_.values[node_.inputs[slot]] : missing;
+}
+
+const TensorType& NodeCheck::Result() const {
+  return node_.outputs.empty() ? type_ : graph_.values[node_.outputs[0]].type;
+}
+
 int HighestRank(const Graph& graph, const Node& node) {
   int rank = 0;
   for (const std::vector<ValueId>* ids : {&node.inputs, &node.outputs}) {

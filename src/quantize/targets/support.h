@@ -25,6 +25,22 @@ void AddFindings(const Module& file, Objections object, TargetReport& report);
 std::string_view NameInFile(const Node& node);
 // The tensor whose type a node computes in.
 const TensorType& ComputedType(const Graph& graph, const Node& node);
+
+// The base of a check of one node of a file, whose operands and results may be missing.
+class NodeCheck {
+ public:
+  NodeCheck(const Graph& graph, const Node& node)
+      : graph_(graph), node_(node), type_(ComputedType(graph, node)) {}
+
+ protected:
+  const Value& Operand(size_t slot) const;
+  const TensorType& Result() const;
+
+  const Graph& graph_;
+  const Node& node_;
+  const TensorType& type_;
+};
+
 // The most axes that any of its tensors has.
 int HighestRank(const Graph& graph, const Node& node);
 // The one value of a float32 constant.

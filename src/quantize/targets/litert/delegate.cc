@@ -69,10 +69,9 @@ constexpr auto kOnlyInFloat =
                                      "SOFTMAX",      "SQRT",
                                      "SQUARE",       "SQUARED_DIFFERENCE"});
 
-class Screen {
+class Screen : NodeCheck {
  public:
-  Screen(const Graph& graph, const Node& node)
-      : graph_(graph), node_(node), type_(ComputedType(graph, node)) {}
+  using NodeCheck::NodeCheck;
 
   std::string Run() const {
     if (!DelegateHas(*node_.op, type_.dtype)) {
@@ -96,14 +95,6 @@ class Screen {
   }
 
  private:
-  const Value& Operand(size_t slot) const {
-    static const Value missing;
-    return node_.has_input(slot) ? graph_.values[node_.inputs[slot]] : missing;
-  }
-  const TensorType& Result() const {
-    return node_.outputs.empty() ? type_ : graph_.values[node_.outputs[0]].type;
-  }
-
   bool ScalesFit() const {
     if (!IsScaled(Result())) return true;
     const auto scale = [&](size_t slot) {
@@ -184,10 +175,6 @@ class Screen {
     }
     return true;
   }
-
-  const Graph& graph_;
-  const Node& node_;
-  const TensorType& type_;
 };
 
 }  // namespace

@@ -145,11 +145,9 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"ZEROS_LIKE", "AddZerosLike", kFloat | kInts | kLongs},
 });
 
-// The files' own operands may be missing, so each is asked for with care.
-class Checker {
+class Checker : NodeCheck {
  public:
-  Checker(const Graph& graph, const Node& node)
-      : graph_(graph), node_(node), type_(ComputedType(graph, node)) {}
+  using NodeCheck::NodeCheck;
 
   // Empty if the kernel takes the node.
   std::string Refusal(const Kernel& kernel) const {
@@ -217,14 +215,6 @@ class Checker {
   }
 
  private:
-  const Value& Operand(size_t slot) const {
-    static const Value missing;
-    return node_.has_input(slot) ? graph_.values[node_.inputs[slot]] : missing;
-  }
-  const TensorType& Result() const {
-    return node_.outputs.empty() ? type_ : graph_.values[node_.outputs[0]].type;
-  }
-
   float ScaleOf(size_t slot) const {
     return Operand(slot).type.quantization.empty() ? 0 : Operand(slot).type.quantization.scale();
   }
@@ -276,10 +266,6 @@ class Checker {
            std::ranges::none_of(std::array<size_t, 9>{9, 10, 11, 16, 17, 20, 21, 22, 23},
                                 [&](size_t slot) { return node_.has_input(slot); });
   }
-
-  const Graph& graph_;
-  const Node& node_;
-  const TensorType& type_;
 };
 
 }  // namespace
