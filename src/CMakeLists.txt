@@ -79,8 +79,11 @@ set_source_files_properties(base/format.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION
 
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   # Most code runs once for each node, and is built for a small size or in little time.
+  set(without_slow_passes -fno-ipa-icf -fno-ipa-modref -fno-schedule-insns2 -fno-tree-pre -fno-gcse
+                          -fno-expensive-optimizations -fno-rerun-cse-after-loop)
   set_property(TARGET octavo_base octavo_graph octavo_passes octavo_formats octavo_model
-               octavo_api octavo_render octavo_cli APPEND PROPERTY COMPILE_OPTIONS -Os)
+               APPEND PROPERTY COMPILE_OPTIONS -Os "$<$<CXX_COMPILER_ID:GNU>:${without_slow_passes}>")
+  set_property(TARGET octavo_api octavo_render octavo_cli APPEND PROPERTY COMPILE_OPTIONS -Og)
   set_property(TARGET octavo_quantize octavo_compare octavo_train
                APPEND PROPERTY COMPILE_OPTIONS -O1)
 
