@@ -46,11 +46,13 @@ std::optional<std::string> AdviseOnImageSize(const Graph& graph, std::span<const
   if (!axes) return std::nullopt;
 
   const Shape& given = inputs[first].shape;
-  std::string advice = Format(
-      "input {} is an image of {}x{}, which the model cannot take. Give {} with the size that it "
-      "was made for",
-      Quoted(graph.values[graph.inputs[first]].name), given[axes->height], given[axes->width],
-      OptionName("resize"));
+  const auto advice = [&](std::string_view example) {
+    return Format(
+        "input {} is an image of {}x{}, which the model cannot take. It needs the height and width "
+        "that it was made for{}. To scale images as they are read, give both to {}",
+        Quoted(graph.values[graph.inputs[first]].name), given[axes->height], given[axes->width],
+        example, OptionName("resize"));
+  };
   std::vector<TensorView> trial(inputs.begin(), inputs.end());
   for (const auto& [height, width] : LikelySizes(given[axes->height], given[axes->width])) {
     for (size_t index = first; index < inputs.size(); ++index) {
@@ -62,9 +64,9 @@ std::optional<std::string> AdviseOnImageSize(const Graph& graph, std::span<const
     }
     const Shape& shape = trial[first].shape;
     if (fits(trial))
-      return Format("{}; {}x{} would fit", advice, shape[axes->height], shape[axes->width]);
+      return advice(Format("; {}x{} would fit", shape[axes->height], shape[axes->width]));
   }
-  return advice;
+  return advice("");
 }
 
 }  // namespace octavo

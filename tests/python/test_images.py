@@ -247,8 +247,9 @@ def test_an_open_size_that_does_not_fit_asks_to_resize(tmp_path, photo, nodes, c
     for command in (("run", model, photo), quantize):
         message = failure(*command)
         assert 'input "x" is an image of 30x41' in message
-        assert "Give --resize" in message
-        assert f"{size} would fit. The cause: node" in message
+        assert "give both to --resize" in message
+        assert f"{size} would fit" in message
+        assert "The cause: node" in message
         call(*command, "--resize", size)
 
 
@@ -256,5 +257,5 @@ def test_an_image_too_large_for_memory_asks_to_resize(tmp_path, photo):
     nodes = [node("Conv", ["x", "weights"], ["y"])]
     model = open_size_model(tmp_path / "model.onnx", nodes, {"weights": normal(512, 3, 1, 1)})
     message = failure("run", model, photo, "--max-memory", "1M")
-    assert "Give --resize" in message
+    assert "give both to --resize" in message
     assert "would fit" not in message
