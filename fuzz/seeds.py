@@ -10,6 +10,7 @@ import hashlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,25 @@ def empty_inputs(operator: Operator, rng: np.random.Generator) -> None:
             operand.values = np.empty(sizes, operand.values.dtype)
 
 
+def spoil_operand(operator: Operator, rng: np.random.Generator) -> None:
+    """Leaves one out, or gives it another rank, type or length."""
+    slot = rng.integers(len(operator.operands))
+    if not (operand := operator.operands[slot]):
+        return
+    values = operand.values
+    forms = [
+        np.zeros((), values.dtype),
+        values.ravel()[:0],
+        values.ravel()[1:],
+        values[None],
+        np.zeros(values.shape, rng.choice(["f4", "i1", "i4", "i8", "?"])),
+    ]
+    choice = rng.integers(len(forms) + 2)
+    operator.operands[slot] = (
+        replace(operand, values=forms[choice]) if choice < len(forms) else None
+    )
+
+
 def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
     """The extension and content of each."""
     for make in CASES.values():
@@ -51,6 +71,9 @@ def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
             operator = make(rng)
             yield ".tflite", pack(operator.model())
             empty_inputs(operator, rng)
+            yield ".tflite", pack(operator.model())
+            operator = make(rng)
+            spoil_operand(operator, rng)
             yield ".tflite", pack(operator.model())
     for model in onnx_seeds(8):
         yield ".onnx", model

@@ -222,6 +222,14 @@ def test_sparse_weights_are_read_and_stay_sparse(tmp_path, dtype, block):
     assert sqnr(expected, run_litert(written, [x], kernels=WITH_DELEGATE)[0]) > 30
 
 
+def test_a_layer_without_its_input_is_written_as_it_is():
+    builder, weights = Builder(), np.ones((4, 1, 1, 4), np.int8)
+    operands = [-1, builder.constant("w", weights, scale=1.0)]
+    result = builder.tensor("y", (1, 1, 1, 4))
+    builder.graph.outputs = [builder.operator("CONV_2D", operands, [result])]
+    assert operator_names(octavo.convert(pack(builder.model)).to_bytes()) == ["CONV_2D"]
+
+
 @pytest.mark.parametrize("flaw", ["index", "starts", "order", "data"])
 def test_a_flawed_sparse_layout_is_refused(flaw):
     builder = pruned_model()

@@ -155,7 +155,7 @@ void CompactWeights(Graph& graph, bool halves, bool sparse) {
   };
   for (const Node& node : graph.nodes) {
     const size_t slot = node.op == &ops::kDequantize ? 0 : kWeightsSlot;
-    if ((slot != 0 && !IsLayer(node)) || !node.has_input(slot)) continue;
+    if ((slot != 0 && !IsLayer(node)) || !node.has_input(0) || !node.has_input(slot)) continue;
     ValueId id = node.inputs[slot];
     // LiteRT's dynamic-range layers take only constants.
     const bool is_hybrid = graph.values[id].type.dtype == DataType::kInt8 &&
