@@ -57,7 +57,7 @@ void AddOutputs(const std::vector<TensorInfo>& outputs, const quantize::Fidelity
 
 // One format may hide that a size is steady, and its inner tensors are no match for an output.
 std::array<Model, 2> MeasuredForms(const Model& original, const Model& quantized) {
-  const std::array<Model, 2> steady = {WithSteadyOutputs(original), WithSteadyOutputs(quantized)};
+  std::array<Model, 2> steady = {WithSteadyOutputs(original), WithSteadyOutputs(quantized)};
   const auto selects = [](const Model& whole, const Model& form) {
     return quantize::DescribeStandIns(MainGraph(whole), MainGraph(form)).has_value();
   };

@@ -197,9 +197,13 @@ def test_acos_is_read_and_written(tmp_path):
     np.testing.assert_allclose(peer_results(written(model, tmp_path), x)[0], angles, rtol=1e-6)
 
 
-def test_an_empty_axis_beside_an_open_rank_is_refused(tmp_path):
-    model = octavo.load(one_node("CumSum", None, [np.int64([])]).SerializeToString())
-    with pytest.raises(octavo.Error, match="its axis must have at least 1 element"):
+@pytest.mark.parametrize(
+    ("axis", "cause"),
+    [(np.int64([]), "must have at least 1 element"), (np.int8([1]), "has type int8")],
+)
+def test_a_bad_axis_beside_an_open_rank_is_refused(tmp_path, axis, cause):
+    model = octavo.load(one_node("CumSum", None, [axis]).SerializeToString())
+    with pytest.raises(octavo.Error, match=cause):
         model.save(tmp_path / "out.onnx")
 
 

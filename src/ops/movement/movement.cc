@@ -80,8 +80,10 @@ int64_t IntegerAt(const Operand& operand, int64_t index) {
       return reinterpret_cast<const int16_t*>(operand.data)[index];
     case DataType::kInt32:
       return reinterpret_cast<const int32_t*>(operand.data)[index];
-    default:
+    case DataType::kInt64:
       return reinterpret_cast<const int64_t*>(operand.data)[index];
+    default:
+      Fail("an operand has type {}, but must be int16, int32 or int64", ToString(operand.dtype()));
   }
 }
 

@@ -59,7 +59,7 @@ Size OneInteger(const Inference& types, size_t index, std::string_view role);
 // The same for an axis among `rank`, counted from the front. It postpones unless that is a number.
 int OneAxis(const Inference& types, size_t index, int64_t rank);
 
-// An element of an operand of type int16, int32 or int64.
+// An element of an operand of type int16, int32 or int64. Throws for any other.
 int64_t IntegerAt(const Operand& operand, int64_t index);
 
 // The sizes of the axes from `begin` up to `end`.
