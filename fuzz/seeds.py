@@ -75,6 +75,7 @@ def seeds(files: Path) -> Iterator[tuple[str, bytes]]:
             operator = make(rng)
             spoil_operand(operator, rng)
             yield ".tflite", pack(operator.model())
+            yield ".tflite", pack(operator.model(open_rank=True))
     for model in onnx_seeds(8):
         yield ".onnx", model
     fixtures = [path for path in TESTS.parent.rglob("*") if path.suffix in TARGETS]

@@ -47,7 +47,8 @@ class Operator:
     def inputs(self):
         return [t.values for t in self.operands if t and not t.constant and not t.state]
 
-    def model(self):
+    def model(self, open_rank=False):
+        """With `open_rank`, the first input and the results may have any shape."""
         builder = Builder()
 
         def add(tensor, make=builder.tensor):
@@ -70,6 +71,11 @@ class Operator:
         node = builder.graph.operators[0]
         node.intermediates = [add(tensor) for tensor in self.intermediates]
         node.customOptions = list(self.options) if custom else None
+        if open_rank:
+            opened = builder.graph.inputs[:1] + builder.graph.outputs
+            for index, tensor in enumerate(builder.graph.tensors):
+                tensor.hasRank = index not in opened
+                tensor.shape = tensor.shape if tensor.hasRank else []
         return builder.model
 
 

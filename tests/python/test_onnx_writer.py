@@ -214,3 +214,15 @@ def test_a_declared_width_does_not_grow_the_file(tmp_path):
     x = normal(1, 1 << 20)
     [y] = peer_results(onnx.load(tmp_path / "out.onnx"), x)
     np.testing.assert_allclose(y, 2 * (x - x.mean()) / x.std(), atol=1e-2)
+
+
+@pytest.mark.parametrize("op", ["split_v", "strided_slice"])
+@pytest.mark.parametrize("last", [[], [None]])
+def test_a_missing_operand_beside_an_open_rank_is_refused(tmp_path, op, last):
+    operator = CASES[op](np.random.default_rng(0))
+    slot = len(operator.operands) - 1
+    operator.operands[slot:] = last
+    path = tmp_path / "model.tflite"
+    path.write_bytes(pack(operator.model(open_rank=True)))
+    message = failure("convert", path, "-o", tmp_path / "out.onnx")
+    assert f"({operator.name}): input {slot} is missing" in message

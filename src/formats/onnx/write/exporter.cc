@@ -90,8 +90,13 @@ void Exporter::WriteNode(const Node& node) {
   node_name_.clear();
 }
 
+ValueId Exporter::OperandId(size_t slot) const {
+  if (!node_.has_input(slot)) Fail("input {} is missing", slot);
+  return node_.inputs[slot];
+}
+
 const Sizes& Exporter::SizesOf(size_t slot) const {
-  const Sizes* sizes = facts_.shape(node_.inputs[slot]);
+  const Sizes* sizes = facts_.shape(OperandId(slot));
   if (sizes == nullptr) {
     Fail("an ONNX file needs the number of axes of {}, which only a run shows",
          Quoted(operand(slot).name));
@@ -149,7 +154,7 @@ std::vector<Wire> Exporter::Inputs() {
 }
 
 const Value* Exporter::ConstantBehind(size_t slot) const {
-  ValueId id = node_.inputs[slot];
+  ValueId id = OperandId(slot);
   if (const int producer = producers_[id];
       producer >= 0 && graph_.nodes[producer].op == &ops::kDequantize) {
     id = graph_.nodes[producer].inputs[0];
@@ -167,7 +172,7 @@ Exporter::Stored Exporter::StoredInput(size_t slot, const std::vector<int64_t>& 
       constant != nullptr && (looks_behind || constant == &operand(slot))) {
     return StoredConstant(slot, *constant, order);
   }
-  Stored stored = StoredActivation(node_.inputs[slot]);
+  Stored stored = StoredActivation(OperandId(slot));
   if (order.empty()) return stored;
   int& axis = stored.type.quantization.axis;
   axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
@@ -213,7 +218,7 @@ Exporter::Stored Exporter::StoredActivation(ValueId id) {
 }
 
 Wire Exporter::ShapeOf(size_t slot, Settings settings) {
-  const auto codes = unsigned_.find(node_.inputs[slot]);
+  const auto codes = unsigned_.find(OperandId(slot));
   return Op("Shape", {codes != unsigned_.end() ? codes->second : Codes(slot)}, std::move(settings));
 }
 

@@ -69,11 +69,11 @@ class Exporter : public Encoder {
   const Node& node() const { return node_; }
   bool is_channels_first() const { return channels_first_; }
   std::string_view type() const { return spelling_->type; }
-  const Value& operand(size_t slot) const { return graph_.values[node_.inputs[slot]]; }
+  const Value& operand(size_t slot) const { return graph_.values[OperandId(slot)]; }
   const Value& result(size_t index = 0) const { return graph_.values[node_.outputs[index]]; }
   const Facts& facts() const { return facts_; }
   // Whether the operand has this rank in every run.
-  bool HasRank(size_t slot, int rank) const { return facts_.rank(node_.inputs[slot]) == rank; }
+  bool HasRank(size_t slot, int rank) const { return facts_.rank(OperandId(slot)) == rank; }
   // These two throw if the operand's rank is open.
   const Sizes& SizesOf(size_t slot) const;
   int RankOf(size_t slot) const { return static_cast<int>(SizesOf(slot).size()); }
@@ -97,7 +97,7 @@ class Exporter : public Encoder {
   // What Input converts to float.
   Stored StoredInput(size_t slot, const std::vector<int64_t>& order = {});
   // In the operand's own type.
-  Wire Codes(size_t slot) { return WireOf(node_.inputs[slot]); }
+  Wire Codes(size_t slot) { return WireOf(OperandId(slot)); }
   Wire ShapeOf(size_t slot, Settings settings = {});
   // An operand of any integer type, as an int64 vector.
   Wire List(size_t slot);
@@ -117,6 +117,8 @@ class Exporter : public Encoder {
   void FinishCodes(Wire wire);
 
  private:
+  // Throws if it is left out. Inference stops at an open rank, and may not have asked for it.
+  ValueId OperandId(size_t slot) const;
   // All but the inputs that have a wire already.
   Body WriteGraph();
   void WriteNode(const Node& node);
